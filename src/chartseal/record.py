@@ -199,6 +199,11 @@ class Fact(Entry, frozen=True):
     """The key of a `Lookup` entry that holds the code."""
     media: Media | None = None
 
+    @property
+    def outer(self) -> str:
+        """The key of the record that contains this one, if any does."""
+        return self.key.partition("/")[2].rpartition("#")[0]
+
 
 class Mention(Entry, frozen=True):
     """A record that is read only for the identity in it, such as a relative or an insurance policy."""

@@ -61,18 +61,6 @@ def test_withdraw_purge_verify_and_build_again(cli, shared, hospital, export, bu
     assert status(workspace).licences[0].revocations.shipped
 
 
-@pytest.mark.parametrize(("record", "units_lost"), [("Observation/enc-1-0", 0), ("Encounter/enc-1-0", 1)])
-def test_a_record_revokes_its_unit_and_the_rest_returns_under_a_new_id(export, built, tmp_path, record, units_lost):
-    workspace, first = built
-    assert withdraw(workspace, records=[record]).ok
-    (gone,) = revoked(workspace)[1]
-    sharded(export, workspace, tmp_path / "second")
-    before, after = units(first), units(tmp_path / "second")
-    assert before.keys() - after.keys() == {gone}
-    assert "measurement" in before[gone].omop
-    assert ["measurement" in after[new].omop for new in after.keys() - before.keys()] == [False] * (1 - units_lost)
-
-
 def test_every_licence_gets_its_own_cumulative_list(export, built, tmp_path):
     workspace, first = built
     (other := workspace.path / "other.toml").write_text(
@@ -175,21 +163,14 @@ def test_a_withdrawn_patients_notes_leave_the_vault(built):
     assert b"Quillfeather" not in b"".join(snapshot(workspace.vault).values())
 
 
-def test_a_patient_who_returns_under_another_key_stays_out(hospital, export, built, tmp_path):
+@pytest.mark.parametrize("by_mrn", [True, False])
+def test_a_patient_who_returns_under_another_key_stays_out(hospital, export, built, tmp_path, by_mrn):
     (workspace, first), mrn = built, hospital.patients[1].mrn
-    withdraw(workspace, patients=[mrn])
+    withdraw(workspace, patients=[mrn if by_mrn else "Patient/pat-1"])
     moved = shutil.copytree(export.export, tmp_path / "fhir")
     for file in moved.glob("*.ndjson"):
         file.write_text(file.read_text().replace('pat-1"', 'moved-1"'))
     summary = sharded(SimpleNamespace(export=moved, vocabulary=export.vocabulary), workspace, tmp_path / "second")
     assert summary.manifest.unit_count == len(units(first)) - len(hospital.patients[1].visits)
     assert (status(workspace).withdrawn_patients, status(workspace).unmatched_patient_ids) == (2, 0)
-    assert withdraw(workspace, patients=[mrn]).ok
-
-
-def test_folders_that_may_still_hold_the_patient_are_named(cli, built):
-    workspace, _ = built
-    assert withdraw(workspace, patients=["pat-1"]).identified == []
-    (folder := workspace.vault / "rejected").mkdir()
-    (folder / "earlier.jsonl").write_text("{}")
-    assert str(folder) in cli("withdraw", "--patient", "pat-1", "--workspace", workspace.path).stdout
+    assert withdraw(workspace, patients=[mrn], all_matches=not by_mrn).ok

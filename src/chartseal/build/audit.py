@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import UTC, datetime
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Literal
 
 import msgspec
@@ -18,7 +19,7 @@ from chartseal.build.work import Progress, silent, working
 from chartseal.errors import InputError, RefusedError
 from chartseal.release import Recall, audit_key, spans_needed
 from chartseal.text import ClinicalPrivacyDocument, ClinicalPrivacyResult
-from chartseal.workspace import Policy, Workspace, audits
+from chartseal.workspace import Policy, Workspace, audits, derivations
 from chartseal.workspace.notes import Mark, StoredNote, note_ref
 
 DEFAULT_SPANS = 1000
@@ -84,7 +85,7 @@ def audit_sample(
             for language in languages or sorted(population.keys() - {"und"}):
                 fresh = sorted(population.get(language, set()) - spent)
                 order = random.SystemRandom().sample(fresh, min(len(fresh), _NOTES_FOR_EACH_SPAN * spans))
-                unseen = [note for note in _fetch(folder, taken.shards.count, order) if not trained_on(note.text)]
+                unseen = [note for note in _fetch(db, folder, taken.shards.count, order) if not trained_on(note.text)]
                 notes, expected = _enough(unseen, language, workspace.policy, spans)
                 attempt = None
                 if notes and (languages or expected >= needed):
@@ -133,15 +134,18 @@ def audit_score(marked: str | Path | Iterable[MarkedNote], workspace: Workspace 
     return scored
 
 
-def _fetch(folder: Path, shards: int, order: list[bytes]) -> list[StoredNote]:
-    wanted, found = set(order), {}
+def _fetch(db: Connection, folder: Path, shards: int, order: list[bytes]) -> list[StoredNote]:
+    """Also records whose each note is, so that withdrawing its record finds it in the sample."""
+    wanted, found, owners = set(order), {}, {}
     for shard in range(shards if order else 0):
         for subject in load_subjects(folder, shard):
             for note in (note for case in subject.cases for item in case.items for note in item.notes):
                 if note.ref in wanted:
+                    owners[subject.number] = subject.derivations
                     found[note.ref] = StoredNote(
                         note.ref, subject.number, note.text, note.language_option, subject.identity
                     )
+    derivations.record(db, owners.items())
     return [found[ref] for ref in order]
 
 

@@ -10,9 +10,8 @@ from chartseal import atomic
 from chartseal.deid import audio, dates
 from chartseal.record import Media
 from chartseal.release import Person
-from chartseal.sources.store import forget_text
 from chartseal.text import ClinicalPrivacyResult, Known
-from chartseal.workspace import Keys, Policy, Workspace
+from chartseal.workspace import Keys, Policy
 
 MAX_SERIES_BYTES = 4 * 2**30
 
@@ -70,13 +69,3 @@ class Renderer:
         source = self.folder / media.video
         with source.open("rb") as original, atomic.replacing(videos / f"{unit_id}{source.suffix}") as out:
             shutil.copyfileobj(original, out)
-
-
-def forget(workspace: Workspace) -> None:
-    """After a withdrawal: the remembered transcripts and glosses, and the video of every unit that is revoked."""
-    forget_text(workspace.vault / "cache")
-    with workspace.registry() as db:
-        for video in workspace.vault.glob("video/*"):
-            query = "SELECT 1 FROM units WHERE unit_id = ? AND revoked_at IS NULL"
-            if not db.execute(query, (video.name.partition(".")[0],)).fetchone():
-                video.unlink()

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from chartseal import atomic
-from chartseal.build import digests, tools
+from chartseal.build import digests, provenance, tools
 from chartseal.build.intake import Intake, Shards
 from chartseal.build.normalised import Carrier, Case, Item, PendingNote, Subject, Summary, Visit, subjects_path
 from chartseal.build.screening import Questions, Screen
@@ -18,11 +18,11 @@ from chartseal.build.work import Results, Work
 from chartseal.deid import dates, profiles
 from chartseal.deid.dates import Calendar
 from chartseal.omop.events import Event
-from chartseal.omop.terms import MAX_SOURCE_VALUE, Term
+from chartseal.omop.terms import Term
 from chartseal.record import Chart, Coded, Encounter, Fact, Note, Record
-from chartseal.sources.documents import as_read
 from chartseal.sources.tally import Outcome, Tally, type_of
 from chartseal.workspace import Policy
+from chartseal.workspace.derivations import text_ref
 from chartseal.workspace.notes import note_ref
 from chartseal.workspace.people import record_ref
 
@@ -57,8 +57,9 @@ def _normalise(shard: int, settings: Settings) -> Summary:
             continue
         birth, death = dates.shift(chart.patient.birth, calendar.days), calendar.release(chart.patient.death)[0]
         unreleased = list(normaliser.unreleased(chart, calendar))
+        derived = provenance.of_chart(settings.shards.keys, chart)
         subjects.append(
-            Subject(chart.number, chart.ref, member.held_out, birth, death, chart.identity, cases, unreleased)
+            Subject(chart.number, chart.ref, member.held_out, birth, death, chart.identity, cases, unreleased, derived)
         )
         carried = _terms(cases) + Counter(event.term for _, event in unreleased)
         carriers.append(
@@ -90,12 +91,6 @@ def extracted(chart: Chart, record: Record) -> bytes:
     return digests.encode([replace(chart.patient, identity=None), record])
 
 
-def _notes_of(fact: Fact) -> tuple[Note, ...]:
-    """A result too long to be a shared string is a note."""
-    long = fact.value and len(fact.value.text.strip()) > MAX_SOURCE_VALUE
-    return (*fact.notes, as_read(fact.value.text)) if fact.value and long else fact.notes
-
-
 class Normaliser:
     def __init__(self, settings: Settings) -> None:
         self.tally, self.note_tally = Tally(), Tally()
@@ -105,12 +100,14 @@ class Normaliser:
         self._policy, self._keys = settings.policy, settings.shards.keys
         self._mapper = tools.mapper(settings.vocabulary, settings.policy)
         self._questions = Questions(self._mapper.terms)
+        self._withdrawn, self._withdrawn_texts = settings.shards.withdrawn, set[bytes]()
 
     def cases(self, chart: Chart, calendar: Calendar) -> list[Case]:
         last = max(
             (time for record in chart.records for time in _times(record) if calendar.release(time)[0]), default=""
         )
         screen = Screen(self._questions, chart)
+        self._withdrawn_texts = provenance.withdrawn_texts(self._keys, chart, self._withdrawn)
         cases = (self._case(chart, record, calendar, screen, last[:10]) for record in chart.records)
         return [case for case in cases if case]
 
@@ -199,7 +196,7 @@ class Normaliser:
                 loss, omitted = ("dropped", _IDENTIFYING), omitted + 1
                 continue
             events += passed
-            for note in _notes_of(each):
+            for note in provenance.notes_of(each):
                 pending = self._note(note, each.code, start, texts)
                 if isinstance(pending, PendingNote):
                     notes.append(pending)
@@ -214,6 +211,8 @@ class Normaliser:
     def _note(self, note: Note, code: Coded, time: str, texts: set[str]) -> PendingNote | tuple[Outcome, str]:
         if note.unreadable:
             return "withheld", note.unreadable
+        if self._withdrawn_texts and text_ref(self._keys, note.text) in self._withdrawn_texts:
+            return "withheld", "withdrawn"
         words = " ".join(note.text.split())
         if not words or words in texts:
             return "dropped", "the same note is in another record" if words else "it is empty"

@@ -12,6 +12,7 @@ from chartseal.omop.terms import Term
 from chartseal.record import Identified, Identity, Media, Setting
 from chartseal.release import audit_key
 from chartseal.sources.tally import Outcome
+from chartseal.workspace.derivations import Derivations
 
 Counts = list[tuple[tuple[str, Outcome, str], int]]
 """A `Tally` on its way between processes."""
@@ -90,6 +91,7 @@ class Subject(Identified, frozen=True):
     cases: list[Case]
     unreleased: list[tuple[bytes, Event]]
     """Diagnoses that make no row, each with the `source_ref` of the record that named it."""
+    derivations: Derivations
 
 
 class Carrier(Identified, frozen=True):

@@ -31,7 +31,7 @@ from chartseal.release import Attachment, Bundle, Conformance, Coverage, Licence
 from chartseal.sources.readers import is_url
 from chartseal.sources.tally import Tally
 from chartseal.verify import verify
-from chartseal.workspace import Policy, Workspace, notes, releases, revocations
+from chartseal.workspace import Policy, Workspace, derivations, notes, releases, revocations
 from chartseal.workspace.audits import Standing
 from chartseal.workspace.releases import Lineage, Profile
 
@@ -172,6 +172,7 @@ def _record(workspace: Workspace, built: Built, manifest: Manifest, digest: str,
         )
         for written in built.written:
             releases.record_units(db, release, built.draft, written.shipped)
+            derivations.record(db, written.derivations)
             notes.queue_for_review(db, written.for_review)
         if not built.draft:
             profiles = ((number, placed.profile) for number, placed in built.plan.people.items())

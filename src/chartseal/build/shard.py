@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from chartseal.build import digests, tools
+from chartseal.build import digests, provenance, tools
 from chartseal.build.candidates import Candidate, CandidateNote, Deidentifier, Rules
 from chartseal.build.carriers import Rewriting
 from chartseal.build.gate import NEEDS_REVIEW, Admitted, Gate
@@ -24,6 +24,7 @@ from chartseal.release import STAGES, Chainer, Person, ShardWriter, Step, Unit
 from chartseal.release.unit import SHARED_TABLES
 from chartseal.sources.tally import Tally
 from chartseal.workspace import Keys
+from chartseal.workspace.derivations import Derivations
 from chartseal.workspace.notes import StoredNote
 from chartseal.workspace.releases import Shipped, Slot
 
@@ -72,6 +73,7 @@ class Outline(NamedTuple):
 
 class Written(msgspec.Struct):
     shipped: list[Shipped] = []
+    derivations: list[tuple[int, Derivations]] = []
     outlines: list[Outline] = []
     for_review: list[StoredNote] = []
     locations: dict[int, Row] = {}
@@ -194,6 +196,9 @@ class _Shard:
             self._ship(*first, shipped)
         self._splits[split] += len(shipped)
         self._tally["Patient", "released", ""] += 1
+        period = deidentifier.first, deidentifier.last
+        derived = provenance.stamped(subject, self._rules.rewriting, person.sensitive, period)
+        self._written.derivations.append((subject.number, derived))
         self._written.outlines.append(self._outline(subject, deidentifier.first, shipped))
 
     def _renderer(self, prepared: _Prepared) -> Renderer:

@@ -13,15 +13,12 @@ from typing import Literal
 from msgspec import Struct
 
 from chartseal import atomic
-from chartseal.build import media
+from chartseal.build import erasure
 from chartseal.build.params import build_identity
 from chartseal.errors import InputError, RefusedError, UnfinishedError
 from chartseal.evaluation.withdrawal import withdraw_tasks
 from chartseal.release import layout
-from chartseal.workspace import Workspace, people, releases, revocations
-
-# Nothing records whose data these hold.
-_IDENTIFIED = ("audits", "openings", "rejected", "work")
+from chartseal.workspace import Workspace, derivations, people, releases, revocations
 
 
 class Request(Struct, frozen=True):
@@ -44,12 +41,12 @@ class Published(Struct, frozen=True):
 
 
 class Withdrawal(Struct, frozen=True):
-    """`identified` names the vault's folders that may still hold what was withdrawn, and are the user's to delete."""
+    """`unread` names files in `vault/audits/` that are no samples, so that nothing in them could be erased."""
 
     ok: bool
     requests: list[Request]
     lists: list[Published]
-    identified: list[Path]
+    unread: list[Path]
 
 
 def withdraw(
@@ -80,6 +77,7 @@ def withdraw(
                 Request("patient", position, _withdraw_patient(db, workspace, name, all_matches))
                 for position, name in enumerate(patients, 1)
             ]
+            people.withdraw_recognised(db)
             requests += _withdraw_records(db, workspace, records, time)
         lists = [
             Published(
@@ -90,23 +88,26 @@ def withdraw(
                 each.units - before.get(each.licence, 0),
                 each.purge_by,
             )
-            for each in revoke_withdrawn(workspace, time)
+            for each in _revoke_and_list(workspace, time)
         ]
-        media.forget(workspace)
+        unread = erasure.erase_attributed(workspace)
+        if any(request.outcome != "ambiguous" for request in requests):
+            erasure.erase_unattributed(workspace, records)
         if ledger:
             _send(workspace, ledger)
-    identified = [folder for name in _IDENTIFIED if any((folder := workspace.vault / name).glob("*"))]
-    return Withdrawal(all(request.outcome == "withdrawn" for request in requests), requests, lists, identified)
+    return Withdrawal(all(request.outcome == "withdrawn" for request in requests), requests, lists, unread)
 
 
-def revoke_withdrawn(workspace: Workspace, time: datetime) -> list[revocations.SignedList]:
-    """Revoke all that withdrawn people still have released, and bring the lists up to date. The lock must be held.
+def revoke_withdrawn(workspace: Workspace, time: datetime) -> None:
+    """For a build, whose sources may show that a withdrawn patient and a released one are the same person."""
+    _revoke_and_list(workspace, time)
+    erasure.erase_attributed(workspace)
 
-    A build calls this too, since a source may show that a withdrawn patient and a released one are the same person.
-    """
+
+def _revoke_and_list(workspace: Workspace, time: datetime) -> list[revocations.SignedList]:
+    """Revoke all that withdrawn people still have released, and bring the lists up to date. The lock must be held."""
     with workspace.registry() as db:
         _revoke(db, workspace, people.units_of_withdrawn(db), time)
-        people.forget_notes_of_withdrawn(db)
     tasks = withdraw_tasks(workspace)
     with workspace.registry() as db:
         revocations.add_tasks(db, tasks)
@@ -145,13 +146,19 @@ def _withdraw_patient(
 
 def _withdraw_records(db: Connection, workspace: Workspace, records: Sequence[str], time: datetime) -> list[Request]:
     refs = [people.record_ref(workspace.keys, key) for key in records]
-    wanted, matched, units = set(refs), set[bytes](), []
+    wanted, before = set(refs), people.withdrawn_records(db)
+    reached = {each.person: each for each in derivations.reach(db, wanted)}
+    matched = wanted & set().union(*(each.records for each in reached.values()))
+    if not wanted.isdisjoint(before):  # What a build has made since holds nothing of those.
+        reached = {each.person: each for each in derivations.reach(db, wanted - before)}
+    units = []
     for unit_id, person, held in db.execute("SELECT unit_id, person, records FROM units") if refs else ():
-        if found := wanted.intersection(releases.split_refs(held)):
-            matched |= found
-            units.append((unit_id, person))
-    people.withdraw_records(db, wanted, {person for _, person in units})
-    _revoke(db, workspace, [unit_id for unit_id, _ in units], time)
+        own, reach = releases.split_refs(held), reached.get(person)
+        matched |= (found := wanted.intersection(own))
+        if found or (reach and (reach.every_unit or not reach.records.isdisjoint(own))):
+            units.append(unit_id)
+    people.withdraw_records(db, wanted, [(person, text) for person, each in reached.items() for text in each.texts])
+    _revoke(db, workspace, units, time)
     return [Request("record", at, "withdrawn" if ref in matched else "unmatched") for at, ref in enumerate(refs, 1)]
 
 

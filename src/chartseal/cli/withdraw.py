@@ -90,9 +90,7 @@ def _describe(done: "Withdrawal", given: dict[str, list[tuple[str, str]]]) -> st
             )
     if withdrawn and not any(listed.added for listed in done.lists):
         lines.append("No released unit was left to revoke, so no revocation list has changed.")
-    if withdrawn and done.identified:
-        folders = ", ".join(map(str, done.identified))
-        lines.append(f"Their identified data may remain in {folders}. Delete what you no longer need.")
+    lines += [f"{file} cannot be read as notes, so nothing in it was erased. Check it." for file in done.unread]
     for request in done.requests:
         if request.outcome != "withdrawn":
             problem = _PROBLEMS[request.outcome].format("was read" if request.kind == "patient" else "was released")

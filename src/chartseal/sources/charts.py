@@ -131,14 +131,12 @@ class Folder:
     def _without_withdrawn(
         self, encounters: list[Encounter], facts: list[Fact], by_name: dict[str, Encounter]
     ) -> tuple[list[Encounter], list[Fact]]:
-        """An encounter takes its facts with it, a record those it contains, and a note its copies in other records."""
+        """An encounter takes its facts with it, and a record those it contains."""
         entries: list[Entry] = [*encounters, *facts]
         gone = {entry.key for entry in entries if record_ref(self._keys, entry.key) in self._withdrawn}
         gone |= {fact.key for fact in facts if fact.encounter in by_name and by_name[fact.encounter].key in gone}
-        gone |= {fact.key for fact in facts if fact.key.partition("/")[2].rpartition("#")[0] in gone}
+        gone |= {fact.key for fact in facts if fact.outer in gone}
         gone |= {f.key for f in facts if f.media and record_ref(self._keys, f.media.group) in self._withdrawn}
-        texts = {note.text for fact in facts if fact.key in gone for note in fact.notes} - {""}
-        gone |= {fact.key for fact in facts if fact.kind == "note" and any(note.text in texts for note in fact.notes)}
         for entry in entries:
             if entry.key in gone:
                 self._count(entry, _WITHDRAWN)

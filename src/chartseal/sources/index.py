@@ -138,7 +138,8 @@ def _add(db: sqlite3.Connection, spill: int, spilled: Spilled) -> None:
     db.executemany("INSERT INTO blocks VALUES (?1, ?4, ?2, ?3)", ((*block, spill) for block in spilled.blocks))
     db.executemany("INSERT OR IGNORE INTO revisions VALUES (?, ?)", spilled.revisions)
     patients, encode = spilled.patients, msgspec.msgpack.encode
-    db.executemany("INSERT INTO patients VALUES (?, ?)", ((p.key, encode((p.joining, p.handles))) for p in patients))
+    enrolling = ((p.key, encode((p.joining, p.handles, p.identifiers))) for p in patients)
+    db.executemany("INSERT INTO patients VALUES (?, ?)", enrolling)
     db.executemany("INSERT INTO joining VALUES (?, ?)", ((name, p.key) for p in patients for name in p.joining))
     db.executemany("INSERT INTO finding VALUES (?, ?)", ((name, p.key) for p in patients for name in p.finding))
     db.executemany(
@@ -167,21 +168,23 @@ def _enrol(db: sqlite3.Connection, registry: sqlite3.Connection) -> None:
         holders[name].append(patient)
     waiting = []
     for key, group in groupby(db.execute("SELECT key, names FROM patients ORDER BY key"), itemgetter(0)):
-        joining, handles = [key], []
+        joining, handles, identifiers = [key], [], []
         for _, names in group:
-            more_joining, more_handles = msgspec.msgpack.decode(names)
+            more_joining, more_handles, more_identifiers = msgspec.msgpack.decode(names)
             joining += more_joining
             handles += more_handles
+            identifiers += more_identifiers
         if key in holders:
-            waiting.append((key, joining, handles))
+            waiting.append((key, joining, handles, identifiers))
         else:
-            people.enrol(registry, joining, handles)
-    for key, joining, handles in waiting:
+            people.enrol(registry, joining, handles, identifiers)
+    for key, joining, handles, identifiers in waiting:
         persons = {person: holder for holder in holders[key] if (person := _person_of(registry, holder))}
         if len(persons) > 1:
             db.execute("DELETE FROM patients WHERE key = ?", (key,))
         else:
-            people.enrol(registry, [*joining, *persons.values()], handles)
+            people.enrol(registry, [*joining, *persons.values()], handles, identifiers)
+    people.withdraw_recognised(registry)
 
 
 def _person_of(registry: sqlite3.Connection, alias: bytes) -> int:

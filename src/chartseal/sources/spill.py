@@ -29,7 +29,7 @@ from chartseal.record import (
 from chartseal.sources.part import Part
 from chartseal.sources.tally import Outcome, Tally, type_of
 from chartseal.workspace import Keys, Policy
-from chartseal.workspace.people import patient_ref
+from chartseal.workspace.people import Identifier, patient_ref
 
 _BUFFER_BYTES = 32 * 2**20
 _ARRAY = b"\xdd"
@@ -56,6 +56,7 @@ class PatientNames(NamedTuple):
     joining: list[bytes]
     finding: list[bytes]
     handles: list[bytes]
+    identifiers: list[Identifier]
 
 
 class Spilled(msgspec.Struct):
@@ -93,7 +94,7 @@ def spill(parts: Sequence[Part], path: Path, keys: Keys, policy: Policy, strict:
                         result.revisions.append((item.key, item.version))
                 elif isinstance(item, Patient):
                     subject = item.key
-                    if (seen := (item.key, item.same_as, item.identifiers)) not in patients:
+                    if (seen := (item.key, item.same_as, item.identifiers, item.birth)) not in patients:
                         patients[seen] = _names(item, keys, policy)
                 elif isinstance(item, Dropped):
                     tally[item.type, "dropped", item.reason] += 1
@@ -147,4 +148,5 @@ def _names(patient: Patient, keys: Keys, policy: Policy) -> PatientNames:
         sorted([patient_ref(keys, name) for name in names])
         for names in ({*patient.same_as, *matched}, set(finding), handles)
     )
-    return PatientNames(key, joining, found_by, asked_by)
+    known_by = [Identifier.of(keys, system, value, patient.birth) for system, value in identifiers]
+    return PatientNames(key, joining, found_by, asked_by, known_by)

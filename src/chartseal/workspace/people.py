@@ -1,13 +1,40 @@
 """Who is who, from one source and one release to the next. Once two patients are one person, they stay one."""
 
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from sqlite3 import Connection
+from typing import NamedTuple
 
 from chartseal.workspace.keys import Keys
 
 RECORD_REF_BYTES = 12
 
-_WITHDRAWN = "SELECT number FROM people WHERE withdrawn"
+WITHDRAWN = "SELECT number FROM people WHERE withdrawn"
+
+_BY_PERSON = ("aliases", "handles", "identifiers", "withdrawn_texts", "derivations", "units", "audit_notes", "reviews")
+# An identifier and a birth date that more people than this share are placeholders.
+_MAX_RECOGNISED = 5
+_RECOGNISED = f"""
+    SELECT json_group_array(DISTINCT other.person) AS found
+    FROM identifiers AS own JOIN identifiers AS other USING (value)
+    WHERE own.person IN ({WITHDRAWN}) AND other.person NOT IN ({WITHDRAWN})
+        AND iif(length(own.birth) AND length(other.birth), own.birth = other.birth, own.system = other.system)
+    GROUP BY value HAVING count(DISTINCT other.person) <= {_MAX_RECOGNISED}
+"""
+
+
+class Identifier(NamedTuple):
+    """A patient's business identifier and birth date, as keyed digests."""
+
+    value: bytes
+    system: bytes
+    birth: bytes
+
+    @classmethod
+    def of(cls, keys: Keys, system: str, value: str, birth: str) -> "Identifier":
+        """Each digest covers the value, so that patients cannot be grouped by birth date."""
+        born = keys.mac("source_ref", "born", f"{birth[:10]}|{value}")[:8] if len(birth) >= 10 else b""
+        return cls(patient_ref(keys, value), patient_ref(keys, f"{system}|{value}")[:8], born)
 
 
 def patient_ref(keys: Keys, name: str) -> bytes:
@@ -19,7 +46,9 @@ def record_ref(keys: Keys, key: str) -> bytes:
     return keys.mac("source_ref", "record", key)[:RECORD_REF_BYTES]
 
 
-def enrol(db: Connection, aliases: Sequence[bytes], handles: Sequence[bytes]) -> None:
+def enrol(
+    db: Connection, aliases: Sequence[bytes], handles: Sequence[bytes], identifiers: Iterable[Identifier] = ()
+) -> None:
     """Find or add the person with these aliases. If they name several, the one known longest takes in the rest."""
     found = {row[0] for alias in aliases for row in db.execute("SELECT person FROM aliases WHERE alias = ?", (alias,))}
     person, *others = sorted(found) or [db.execute("INSERT INTO people (ref) VALUES (?)", (aliases[0],)).lastrowid]
@@ -27,6 +56,7 @@ def enrol(db: Connection, aliases: Sequence[bytes], handles: Sequence[bytes]) ->
         _merge(db, person, other)
     db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?)", [(alias, person) for alias in aliases])
     db.executemany("INSERT OR IGNORE INTO handles VALUES (?, ?)", [(person, handle) for handle in handles])
+    db.executemany("INSERT OR IGNORE INTO identifiers VALUES (?, ?, ?, ?)", [(person, *each) for each in identifiers])
     awaited = "SELECT 1 FROM handles JOIN awaited_handles USING (handle) WHERE person = ?1"
     db.execute(f"UPDATE people SET withdrawn = 1 WHERE number = ?1 AND EXISTS ({awaited})", (person,))
 
@@ -47,33 +77,51 @@ def withdraw(db: Connection, found: Sequence[int], handle: bytes) -> None:
     db.execute("INSERT OR IGNORE INTO awaited_handles VALUES (?)", (handle,))
 
 
+def withdraw_recognised(db: Connection) -> None:
+    """Withdraw whoever has a withdrawn patient's identifier and birth date, under any key.
+
+    Relatives share insurance numbers, and two systems can issue one number, so the value alone is not enough. Where a
+    birth date is unknown, the identifier's system must be the same.
+    """
+    query = f"UPDATE people SET withdrawn = 1 WHERE number IN (SELECT value FROM ({_RECOGNISED}), json_each(found))"
+    while db.execute(query).rowcount:
+        pass
+
+
 def is_withdrawn_handle(db: Connection, handle: bytes) -> bool:
     return db.execute("SELECT 1 FROM awaited_handles WHERE handle = ?", (handle,)).fetchone() is not None
 
 
-def withdraw_records(db: Connection, refs: Iterable[bytes], owners: Iterable[int]) -> None:
-    """The owners' notes leave the review queue, and the next build puts back those that remain."""
+def withdraw_records(db: Connection, refs: Iterable[bytes], texts: Iterable[tuple[int, bytes]]) -> None:
+    """`texts` holds each of their notes, with its person."""
     db.executemany("INSERT OR IGNORE INTO withdrawn_records VALUES (?)", [(ref,) for ref in refs])
-    db.executemany("DELETE FROM reviews WHERE person = ? AND decision IS NULL", [(person,) for person in owners])
+    db.executemany("INSERT OR IGNORE INTO withdrawn_texts VALUES (?, ?)", texts)
 
 
 def units_of_withdrawn(db: Connection) -> list[str]:
-    query = f"SELECT unit_id FROM units WHERE person IN ({_WITHDRAWN}) AND revoked_at IS NULL"
+    query = f"SELECT unit_id FROM units WHERE person IN ({WITHDRAWN}) AND revoked_at IS NULL"
     return [unit_id for (unit_id,) in db.execute(query)]
 
 
 def forget_notes_of_withdrawn(db: Connection) -> None:
-    db.execute(f"DELETE FROM reviews WHERE person IN ({_WITHDRAWN})")
-    db.execute(f"UPDATE audit_notes SET note = NULL WHERE person IN ({_WITHDRAWN})")
+    db.execute(f"DELETE FROM reviews WHERE person IN ({WITHDRAWN})")
+    db.execute(f"UPDATE audit_notes SET note = NULL WHERE person IN ({WITHDRAWN})")
 
 
 def withdrawn_records(db: Connection) -> frozenset[bytes]:
-    return frozenset(ref for (ref,) in db.execute("SELECT ref FROM withdrawn_records"))
+    """Their refs, and the `text_of` each of their notes."""
+    texts = starmap(text_of, db.execute("SELECT person, text FROM withdrawn_texts"))
+    return frozenset(ref for (ref,) in db.execute("SELECT ref FROM withdrawn_records")).union(texts)
+
+
+def text_of(person: int, text: bytes) -> bytes:
+    """The same words about another patient are a template, not a copy."""
+    return text + person.to_bytes(8)
 
 
 def _merge(db: Connection, person: int, other: int) -> None:
     """Profiles do not move: the other's released id is never used again."""
-    for table in ("aliases", "handles", "units", "audit_notes", "reviews"):
+    for table in _BY_PERSON:
         db.execute(f"UPDATE OR REPLACE {table} SET person = ? WHERE person = ?", (person, other))
     db.execute(
         "UPDATE people SET (withdrawn, held_out) = "

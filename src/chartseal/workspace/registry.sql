@@ -14,7 +14,15 @@ CREATE TABLE handles (person INTEGER, handle BLOB, PRIMARY KEY (person, handle))
 CREATE INDEX handles_by_handle ON handles (handle);
 -- Ids that were withdrawn before any patient had them.
 CREATE TABLE awaited_handles (handle BLOB PRIMARY KEY) WITHOUT ROWID;
+-- What a withdrawn patient is recognised by under another key. `birth` is empty where it is unknown.
+CREATE TABLE identifiers (
+    person INTEGER, value BLOB, system BLOB, birth BLOB, PRIMARY KEY (person, value, system, birth)
+) WITHOUT ROWID;
+CREATE INDEX identifiers_by_value ON identifiers (value);
 CREATE TABLE withdrawn_records (ref BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE withdrawn_texts (person INTEGER, text BLOB, PRIMARY KEY (person, text)) WITHOUT ROWID;
+CREATE TABLE derivations (person INTEGER NOT NULL, content BLOB NOT NULL);  -- see derivations.py
+CREATE INDEX derivations_by_person ON derivations (person);
 
 CREATE TABLE licences (reference TEXT PRIMARY KEY, start TEXT NOT NULL, rows_allotted INTEGER NOT NULL DEFAULT 0);
 CREATE TABLE releases (

@@ -1,0 +1,86 @@
+"""Work out what each source record goes into beyond its own unit. `workspace.derivations` keeps it for withdrawal."""
+
+from collections.abc import Iterator, Set
+
+from chartseal.build.carriers import Rewriting
+from chartseal.build.normalised import Case, Subject
+from chartseal.omop.rows import first_day
+from chartseal.omop.terms import MAX_SOURCE_VALUE, Term
+from chartseal.record import Chart, Fact, Note
+from chartseal.sources.documents import as_read
+from chartseal.workspace import Keys
+from chartseal.workspace.derivations import Derivations, text_ref
+from chartseal.workspace.people import record_ref, text_of
+
+
+def notes_of(fact: Fact) -> tuple[Note, ...]:
+    """A result too long to be a shared string is a note."""
+    long = fact.value and len(fact.value.text.strip()) > MAX_SOURCE_VALUE
+    return (*fact.notes, as_read(fact.value.text)) if fact.value and long else fact.notes
+
+
+def of_chart(keys: Keys, chart: Chart) -> Derivations:
+    """A unit lists its own records, so only those that can reach another unit are linked: by a note, or by a part."""
+    found = Derivations([], [], [])
+    outers = {fact.key: fact.outer for record in chart.records for fact in record.facts if "#" in fact.key}
+    linked = {*outers, *outers.values()}
+    for record in chart.records:
+        encounter = record.encounter and record_ref(keys, record.encounter.key)
+        for fact in record.facts:
+            texts = _texts(keys, fact) if fact.notes or fact.parts or (fact.value and fact.value.text) else ()
+            if texts or fact.key in linked:
+                ref, outer = record_ref(keys, fact.key), outers.get(fact.key)
+                found.texts.extend((ref, text) for text in texts)
+                found.takes.extend((taker, ref) for taker in (encounter, outer and record_ref(keys, outer)) if taker)
+    return found
+
+
+def withdrawn_texts(keys: Keys, chart: Chart, withdrawn: Set[bytes]) -> set[bytes]:
+    """The notes of this person's withdrawn records, whether or not those records are still in the sources."""
+    if not withdrawn:
+        return set()
+    held = (fact for record in chart.records for fact in record.facts)
+    remembered = {text for fact in held for text in _texts(keys, fact) if text_of(chart.number, text) in withdrawn}
+    return remembered.union(*(_texts(keys, entry) for _, entry in chart.withdrawn if isinstance(entry, Fact)))
+
+
+def stamped(subject: Subject, rewriting: Rewriting, sensitive: str | None, period: tuple[str, str]) -> Derivations:
+    """Adds the records behind what every unit repeats: the sensitive value, and the observation period's two ends."""
+    is_sensitive = _Labelled(rewriting, sensitive)
+    behind = [
+        (case, item.ref)
+        for case in subject.cases
+        for item in case.items
+        for event in item.events
+        if is_sensitive[event.term]
+    ]
+    behind += [each for day in period for each in _on_day(subject.cases, day)]
+    refs = {ref for _, ref in behind} | {case.visit.ref for case, _ in behind if case.visit}
+    return subject.derivations._replace(stamped=sorted(refs))
+
+
+class _Labelled(dict[Term, bool]):
+    """Whether a term is released under one label."""
+
+    def __init__(self, rewriting: Rewriting, label: str | None) -> None:
+        self._rewriting, self._label = rewriting, label
+
+    def __missing__(self, term: Term) -> bool:
+        released = self._rewriting.terms.get(term, term)
+        self[term] = released is not None and released.label == self._label
+        return self[term]
+
+
+def _on_day(cases: list[Case], day: str) -> Iterator[tuple[Case, bytes]]:
+    """A visit on that day accounts for the date, whichever of its facts is withdrawn."""
+    visits = [(c, c.visit.ref) for c in cases if c.visit and day in (first_day(c.start), first_day(c.visit.end))]
+    yield from visits
+    for case in () if visits else cases:
+        for item in case.items:
+            times = [*(t for event in item.events for t in (event.start, event.end)), *(n.time for n in item.notes)]
+            if day in map(first_day, times):
+                yield case, item.ref
+
+
+def _texts(keys: Keys, fact: Fact) -> list[bytes]:
+    return [text_ref(keys, note.text) for each in (fact, *fact.parts) for note in notes_of(each) if note.text]
