@@ -1,14 +1,13 @@
 """What the bundled lexicon knows of words out of context. It serves every model, the bundled one or not."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from chartseal.text.tagger import Tagger
 from chartseal.text.tagger.lexicon import FACTS, Lexicon
 from chartseal.text.tagger.model import BUNDLED
-from chartseal.text.tagger.tokens import CAPITAL, SMALL, UNCASED, tokenise
+from chartseal.text.tagger.tokens import CAPITAL, SMALL, UNCASED, Hasher, tokenise
 
 _SPOKEN = {"en": "english", "de": "german", "es": "spanish", "und": "other_language"}
 
@@ -21,14 +20,30 @@ class Evidence(NamedTuple):
     known_share: float
 
 
+@lru_cache(maxsize=1 << 14)
 def is_ordinary(word: bytes, language: str) -> bool:
     """Whether a folded word is an everyday or clinical one, whatever else it may be."""
-    return word.isascii() and Tagger.bundled().is_ordinary(word.decode(), language)
+    if not word.isalpha():
+        return False
+    key = Hasher(np.frombuffer(word.lower(), np.uint8))(np.array([0]), np.array([len(word)]))
+    fact: dict[str, int] = dict(zip(FACTS, _lexicon().describe(key)[0][0].tolist(), strict=True))
+    # Transcripts in small letters put common given names among the clinical words.
+    if (fact["clinical_text"] > 0 and fact["given_name"] < 9) or fact["drug"] > 9:
+        return True
+    if language != "de":
+        return fact["english_small"] > fact["english_title"]
+    # Most nouns are somebody's surname, which counts for less the more frequent the word is.
+    named = max(fact["given_name"] + 2, fact["surname"])
+    return (
+        fact["german_small"] > fact["german_title"]
+        or fact["german"] > named + 3
+        or fact["clinical_term"] > 2 * named + 4
+    )
 
 
 def forget() -> None:
     """The words that were asked about are names, so they are not kept after a call."""
-    Tagger.bundled().is_ordinary.cache_clear()
+    is_ordinary.cache_clear()
 
 
 def likeliest_language(text: str) -> Evidence:

@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chartseal.errors import InputError
+from chartseal.text.normalise import fold
 from chartseal.text.tagger import KINDS, Tagger
 from chartseal.text.tagger.decode import OUTPUTS, decode, tightened
 from chartseal.text.tagger.model import BUNDLED
 from chartseal.text.tagger.tokens import GAP, tokenise
+from chartseal.text.vocabulary import is_ordinary
 
 NOTES = [
     ("en", "Mrs. Odalys Brennecke, 71, a retired welder from Tuscaloosa, was seen on 3/14 by Dr. Vu. Foley removed."),
@@ -108,7 +110,7 @@ def test_wide_masks_more_and_loses_nothing(shared):
     ],
 )
 def test_is_ordinary(word, language, ordinary):
-    assert Tagger.bundled().is_ordinary(word, language) is ordinary
+    assert is_ordinary(fold(word), language) is ordinary
 
 
 def test_the_identity_covers_the_thresholds(tmp_path):

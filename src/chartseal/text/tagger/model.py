@@ -4,7 +4,7 @@ import copy
 import hashlib
 import os
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -16,7 +16,7 @@ from chartseal.text.tagger.adapter import Adapter, Reading, cues_of
 from chartseal.text.tagger.decode import KINDS, Found, decode, softmax, tightened
 from chartseal.text.tagger.features import LANGUAGES, featurise
 from chartseal.text.tagger.graphs import Graphs
-from chartseal.text.tagger.lexicon import FACTS, Lexicon
+from chartseal.text.tagger.lexicon import Lexicon
 from chartseal.text.tagger.tokens import GAP, GAP_TOKENS, Array, Tokens, tokenise
 
 BUNDLED = Path(__file__).parent / "data"
@@ -62,7 +62,6 @@ class Tagger:
         self._learned_from = frozenset(np.load(folder / LEARNED_FROM).tolist() if self.adapted else ())
         if self.adapted:
             self.files.append(folder / ADAPTER)
-        self.is_ordinary = lru_cache(maxsize=1 << 14)(self._is_ordinary)
 
     @staticmethod
     @cache
@@ -137,24 +136,6 @@ class Tagger:
             logits[at] = 0.15 * logits[at] + 0.85 * second
             candidate[at] = True
         return state, logits, np.flatnonzero(candidate)
-
-    def _is_ordinary(self, word: str, language: str) -> bool:
-        """Whether the word, in small letters, is an everyday or a clinical word as well as perhaps a name."""
-        keys = tokenise([word.lower()]).key[GAP_TOKENS:-GAP_TOKENS]
-        fact = dict(zip(FACTS, self._lexicon.describe(keys)[0].T.astype(int), strict=True))
-        # Transcripts in small letters put common given names among the clinical words.
-        ordinary = ((fact["clinical_text"] > 0) & (fact["given_name"] < 9)) | (fact["drug"] > 9)
-        if language == "de":
-            # Most nouns are somebody's surname, which counts for less the more frequent the word is.
-            named = np.maximum(fact["given_name"] + 2, fact["surname"])
-            ordinary |= (
-                (fact["german_small"] > fact["german_title"])
-                | (fact["german"] > named + 3)
-                | (fact["clinical_term"] > 2 * named + 4)
-            )
-        else:
-            ordinary |= fact["english_small"] > fact["english_title"]
-        return bool(ordinary.all())
 
 
 def note_digest(text: str) -> int:
