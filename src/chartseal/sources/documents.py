@@ -9,6 +9,7 @@ import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from email.message import Message
+from functools import lru_cache
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from selectolax.lexbor import LexborHTMLParser
@@ -45,10 +46,8 @@ class UnreadableError(Exception):
 
 def read_note(content: bytes, content_type: str, language: str = "") -> Note:
     """The format is told from the bytes where it can be, since senders label RTF and HTML as plain text."""
-    header = Message()
-    header["content-type"] = content_type or "text/plain"
     try:
-        return Note(_text(content, header.get_content_type(), header.get_content_charset("")), language)
+        return Note(_text(content, *_type_and_charset(content_type)), language)
     except UnreadableError as fault:
         return Note(unreadable=str(fault))
     except RecursionError:
@@ -82,6 +81,13 @@ def parse_xml(content: bytes) -> Element:
         return fromstring(content)
     except (ParseError, ValueError, LookupError):
         raise UnreadableError(_DAMAGED) from None
+
+
+@lru_cache(64)
+def _type_and_charset(content_type: str) -> tuple[str, str]:
+    header = Message()
+    header["content-type"] = content_type or "text/plain"
+    return header.get_content_type(), header.get_content_charset("")
 
 
 def _start(content: bytes) -> bytes:

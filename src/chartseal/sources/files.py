@@ -1,6 +1,6 @@
 """Files, folders and zips as one flat list. A file that cannot be read to its end stops the build."""
 
-import gzip
+import io
 import os
 import zipfile
 import zlib
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO
 
+from isal import igzip, isal_zlib
 from msgspec import Struct
 
 from chartseal.errors import InputError
@@ -44,9 +45,9 @@ class File(Struct, frozen=True):
             with ExitStack() as stack:
                 stream = stack.enter_context(self._open_stored())
                 if self.name.lower().endswith(".gz"):
-                    stream = cast(IO[bytes], stack.enter_context(gzip.open(stream)))
+                    stream = stack.enter_context(io.BufferedReader(igzip.open(stream), _HEAD_BYTES))
                 yield stream
-        except (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile):
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile):
             raise InputError(f"{self.name}: the file is truncated or damaged. Copy or export it again.") from None
 
     def head(self) -> bytes:

@@ -1,6 +1,7 @@
 """Which values of a source tell who someone is. Notes are searched for those, so an ordinary word must not be one."""
 
 import re
+from functools import lru_cache
 
 from chartseal.text import wordlists
 
@@ -34,6 +35,7 @@ def is_service(text: str) -> bool:
     return not _SERVICES.isdisjoint(_WORDS.findall(text.lower())[1:]) or is_filler(text)
 
 
+@lru_cache(1024)
 def is_organisation(text: str) -> bool:
     """Not a department or a short code such as `LAB`, which notes use as words."""
     ordinary = text.lower() in _SITES or text.lower().encode() in wordlists.words("clinical", "departments")

@@ -2,11 +2,13 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 
 _ISO = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d))?[.\d]*(?:Z|[+-][:\d]+)?)?)?)?", re.ASCII)
 _PLAUSIBLE_YEARS = range(1850, 2099)
 
 
+@lru_cache(1024)
 def wall_clock(text: str) -> str:
     """Read an ISO 8601 time or raise `ValueError`. A placeholder such as 9999-12-31 is an unknown time."""
     if not text:

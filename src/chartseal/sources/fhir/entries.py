@@ -1,7 +1,9 @@
 """One FHIR resource becomes one entry. A status that says it never happened makes the entry void."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from chartseal import record
 from chartseal.record import Coded, Dropped, Fact, Identity, Item, Kind, Lookup, Note, Supply
@@ -34,7 +36,7 @@ _DRUG_KINDS: dict[str, Kind] = {
 _MEASURED = {"laboratory", "vital-signs"}
 
 
-class Place(NamedTuple):
+class Place(Struct, gc=False):
     """Where a resource stands: its own key and version, and what its references can mean."""
 
     key: str
@@ -132,8 +134,8 @@ def observation(resource: model.Observation, at: Place) -> Item:
     value = values.result(resource)
     measured = (value and value.number) or any(codes_in(category) & _MEASURED for category in resource.category)
     kind: Kind = "measurement" if measured else "observation"
-    parts = tuple(Fact("", kind=kind, code=coded(c.code), value=values.result(c)) for c in resource.component)
-    return _fact(resource, at, kind, coded(resource.code), _effective(resource), value=value, parts=parts)
+    parts = [Fact("", kind=kind, code=coded(c.code), value=values.result(c)) for c in resource.component]
+    return _fact(resource, at, kind, coded(resource.code), _effective(resource), value=value, parts=tuple(parts))
 
 
 def procedure(resource: model.Procedure, at: Place) -> Item:

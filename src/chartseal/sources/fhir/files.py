@@ -4,6 +4,8 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress, cycle
 
 import msgspec
 
@@ -52,10 +54,10 @@ class Lines:
 
     def read(self, dropped_fields: Counter[str]) -> Iterator[tuple[int, Item]]:
         file, reader = self.files[0], ResourceReader()
+        turns = cycle([stripe == self.stripe for stripe in range(self.stripes) for _ in range(_STRIPE_LINES)])
         with file.open() as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_BYTES + 1), b""), 1):
-                if number // _STRIPE_LINES % self.stripes != self.stripe:
-                    continue
+            lines = enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES + 1), b""), 1)
+            for number, line in compress(lines, turns):
                 content = file.within_limit(line).removeprefix(BOM_UTF8).strip()
                 if content and not line.endswith(b"\n") and not _is_object(content):
                     raise InputError(f"{file.name}, line {number}: the file ends inside a record. Export it again.")

@@ -59,11 +59,12 @@ def of_clinical(
     subject = resource.subject or resource.patient
     names = (subject.display,) if subject and subject.display else ()
     people = [*people, resource.recorder, resource.asserter]
-    people += [performer.actor or performer for performer in many(resource.performer)]
-    people += [note.author_reference or model.Reference(display=note.author_string) for note in resource.note]
+    if resource.performer or resource.note:
+        people += [performer.actor or performer for performer in many(resource.performer)]
+        people += [note.author_reference or model.Reference(display=note.author_string) for note in resource.note]
     if not (names or places or numbers or resource.identifier or any(people)):
         return None
-    numbers = (*numbers, *(identifier.value for identifier in resource.identifier))
+    numbers = (*numbers, *[identifier.value for identifier in resource.identifier])
     return of_references(scope, people, places, names, numbers)
 
 

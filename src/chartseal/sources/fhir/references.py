@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import parse_qs
 
 from chartseal.record import Coded, by_identifier
@@ -25,26 +26,29 @@ class Scope:
     def resolve(self, reference: model.Reference | None, expected_type: str) -> str:
         if reference is None:
             return ""
-        if reference.reference:
-            return self.resolve_url(reference.reference, expected_type)
+        if url := reference.reference:
+            return self.keys.get(url) or _target(url, expected_type)
         if reference.identifier and reference.identifier.value:
             type_name = reference.type.rpartition("/")[2] or expected_type
             return by_identifier(type_name, reference.identifier.system, reference.identifier.value)
         return ""
 
     def resolve_url(self, url: str, expected_type: str) -> str:
-        if url in self.keys:
-            return self.keys[url]
-        if "?" in url and (conditional := _CONDITIONAL.search(url)):
-            query = parse_qs(conditional[2].replace("+", "%2B"))
-            if "_id" in query:
-                return f"{conditional[1]}/{query['_id'][0]}"
-            system, _, value = query.get("identifier", [url])[0].rpartition("|")
-            return by_identifier(conditional[1], system, value)
-        if literal := _LITERAL.search(url):
-            return literal[1]
-        # Exports that are split out of bundles keep their urn:uuid references, with the UUID as the target's id.
-        return f"{expected_type}/{url.removeprefix('urn:uuid:')}"
+        return self.keys.get(url) or _target(url, expected_type)
+
+
+@lru_cache(4096)
+def _target(url: str, expected_type: str) -> str:
+    if "?" in url and (conditional := _CONDITIONAL.search(url)):
+        query = parse_qs(conditional[2].replace("+", "%2B"))
+        if "_id" in query:
+            return f"{conditional[1]}/{query['_id'][0]}"
+        system, _, value = query.get("identifier", [url])[0].rpartition("|")
+        return by_identifier(conditional[1], system, value)
+    if literal := _LITERAL.search(url):
+        return literal[1]
+    # Exports that are split out of bundles keep their urn:uuid references, with the UUID as the target's id.
+    return f"{expected_type}/{url.removeprefix('urn:uuid:')}"
 
 
 def aliases(resource: model.Resource) -> tuple[str, ...]:

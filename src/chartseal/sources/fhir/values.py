@@ -47,10 +47,9 @@ def version(last_updated: str, version_id: str = "") -> str:
 def coded(concept: model.CodeableConcept | None) -> Coded:
     if concept is None:
         return ()
-    codes = [Code(coding.system, coding.code.strip(), coding.display) for coding in concept.coding]
-    if concept.text and not (codes and codes[0].display == concept.text):
-        codes.append(Code(display=concept.text))
-    return tuple(codes)
+    codes = tuple([Code(coding.system, coding.code.strip(), coding.display) for coding in concept.coding])
+    repeats = codes and codes[0].display == concept.text
+    return (*codes, Code(display=concept.text)) if concept.text and not repeats else codes
 
 
 def codes_in(concept: model.CodeableConcept | None) -> set[str]:
@@ -60,9 +59,9 @@ def codes_in(concept: model.CodeableConcept | None) -> set[str]:
 def number(quantity: model.Quantity | None) -> float | None:
     if quantity is None or quantity.value is None:
         return None
-    if not quantity.value.is_finite() or math.isinf(quantity.value):
+    if not quantity.value.is_finite() or math.isinf(amount := float(quantity.value)):
         raise UnreadableError("a quantity is not a finite number")
-    return float(quantity.value)
+    return amount
 
 
 def days(duration: model.Quantity | None) -> int | None:
@@ -72,9 +71,9 @@ def days(duration: model.Quantity | None) -> int | None:
 
 
 def result(observation: model.Observation) -> Value | None:
-    quantity = observation.value_quantity
-    limits = observation.reference_range[0] if observation.reference_range else model.Range()
-    low, high = (number(limit) if _same_unit(limit, quantity) else None for limit in (limits.low, limits.high))
+    quantity, low, high = observation.value_quantity, None, None
+    for limits in observation.reference_range[:1]:
+        low, high = _limit(limits.low, quantity), _limit(limits.high, quantity)
     if quantity and number(quantity) is not None:
         return Value(str(quantity.value), quantity.comparator, _unit(quantity), low=low, high=high)
     if observation.value_integer is not None:
@@ -122,9 +121,11 @@ def _unit(quantity: model.Quantity | None) -> Code | None:
     return Code(quantity.system, quantity.code or quantity.unit)
 
 
-def _same_unit(limit: model.Quantity | None, value: model.Quantity | None) -> bool:
-    of_limit, of_value = ({each.code, each.unit} - {""} if each else set() for each in (limit, value))
-    return not (of_limit and of_value) or not of_limit.isdisjoint(of_value)
+def _limit(limit: model.Quantity | None, value: model.Quantity | None) -> float | None:
+    """Nothing if it is in another unit than the value."""
+    if limit and value and (limit.code or limit.unit) and (value.code or value.unit):
+        return number(limit) if {limit.code, limit.unit} & {value.code, value.unit} - {""} else None
+    return number(limit)
 
 
 def _digits(quantity: model.Quantity | None) -> str:
