@@ -18,7 +18,7 @@ lint: .venv/test.ready
 	$(BIN)/lint-imports
 
 bench: .venv/test.ready
-	for name in $(or $(ONLY),build text generalise verify sources corpus evaluation web); do \
+	for name in $(or $(ONLY),build text verbs generalise verify sources corpus evaluation web); do \
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

@@ -56,9 +56,9 @@ def make_tasks(count: int, chance: random.Random) -> list[Task]:
     return tasks
 
 
-def make_results(chance: random.Random) -> scores.Results:
+def make_results(chance: random.Random, count: int = TASKS) -> scores.Results:
     """Two raters who are each 97% right, and a third where they differ."""
-    tasks, judgements, responses = make_tasks(TASKS, chance), [], []
+    tasks, judgements, responses = make_tasks(count, chance), [], []
     for task in tasks:
         for number in range(MODELS):
             model, skill = f"model-{number}", 0.75 + 0.05 * number

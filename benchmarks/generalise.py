@@ -5,7 +5,6 @@ usage: python benchmarks/generalise.py [CASE...]
 
 import gzip
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from measure import SHARED, chartseal
 
 from chartseal.tables import write_table
 
-SHARED = Path(__file__).parents[2] / "shared"
 Job = tuple[Path, Path, str, str, list[str]]  # Table, hierarchies, QIs, sensitive column, further options.
 
 
@@ -57,18 +56,10 @@ def measure(case: str, scratch: Path) -> str:
     table, hierarchies, qis, sensitive, options = CASES[case](scratch)
     out = scratch / "out.csv"
     job = [table, "--hierarchies", hierarchies, "--qi", qis, "--sensitive", sensitive, "--out", out, "--keep", "_row"]
-    child = subprocess.Popen(
-        [sys.executable, "-m", "chartseal", "generalise", *job, *options], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{case}: the command failed")
+    cost = chartseal("generalise", *job, *options)
     scorer = [sys.executable, SHARED / "tools/score_table.py", table, out, hierarchies, qis, sensitive, "11", "3"]
     score = json.loads(subprocess.run(scorer, capture_output=True, check=True).stdout)
-    return (
-        f"{case:11}{score['rows']:>10,} rows  penalty {score['ncp']:.4f}  suppressed {score['suppressed']:.2%}  "
-        f"{usage.ru_utime + usage.ru_stime:.1f} CPU-s  {usage.ru_maxrss // 1024} MB"
-    )
+    return f"{case:11}{score['rows']:>10,} rows  penalty {score['ncp']:.4f}  suppressed {score['suppressed']:.2%}{cost}"
 
 
 if __name__ == "__main__":

@@ -3,12 +3,23 @@
 import os
 import subprocess
 import sys
-import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 PEERS = Path(os.environ.get("CHARTSEAL_PEERS", Path(__file__).with_name("work")))
+# Linux counts the memory of the process that starts a command as the command's own, so a small one starts it.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, result, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+wall = time.perf_counter() - started
+print("\\0", os.waitstatus_to_exitcode(result), usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -26,25 +37,40 @@ class Cost(NamedTuple):
 def measure(*command: object, status: int = 0) -> Cost:
     # An installed package has its bytecode, so a checkout must be allowed to keep its own.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    started = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment) as process:
-        output = process.stdout.read()
-        _, result, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(result) != status:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{output}")
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+    launched = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launched, capture_output=True, text=True, env=environment, check=True)
+    output, _, usage = done.stdout.rpartition("\0")
+    code, cpu, wall, kilobytes = map(float, usage.split())
+    if code != status:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{output}{done.stderr}")
+    return Cost(cpu, wall, kilobytes / 1024, output)
 
 
 def chartseal(*arguments: object, status: int = 0) -> Cost:
     return measure(sys.executable, "-m", "chartseal", *arguments, status=status)
 
 
-def peer(name: str, *requirements: str) -> Path:
-    """The `bin` folder of an environment of the peer's own, which is made on first use."""
+@contextmanager
+def serving(workspace: Path) -> Iterator[tuple[str, psutil.Process]]:
+    """The address and the process of `chartseal serve`."""
+    command = [sys.executable, "-m", "chartseal", "serve", "--workspace", workspace, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stderr.readline().split()[-1], psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def peer(name: str, *requirements: str, conda: Sequence[str] = ()) -> Path:
+    """The `bin` folder of an environment of the peer's own, which is made on first use. `conda` needs micromamba."""
     folder = PEERS / name
     if not folder.exists():
         uv = [sys.executable, "-m", "uv"]
-        subprocess.run([*uv, "venv", "-q", "--python", sys.executable, folder], check=True)
+        if conda:
+            micromamba = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", folder]
+            subprocess.run([*micromamba, "python=3.11", *conda], check=True)
+        else:
+            subprocess.run([*uv, "venv", "-q", "--python", sys.executable, folder], check=True)
         subprocess.run(
             [*uv, "pip", "install", "-q", "--compile-bytecode", "--python", folder, *requirements], check=True
         )

@@ -1,24 +1,23 @@
 """Speed, size and robustness of `chartseal scrub`, measured through the command.
 
-    python benchmarks/text.py speed --presidio PYTHON   words a CPU-second, beside Presidio in the same run
-    python benchmarks/text.py size                      one short note, and notes of 1 MB and 10 MB
-    python benchmarks/text.py robustness                recall after a change of case, wrapping or encoding
+    python benchmarks/text.py speed        words a CPU-second, beside Presidio in the same run
+    python benchmarks/text.py size         one short note, and notes of 1 MB and 10 MB
+    python benchmarks/text.py robustness   recall after a change of case, wrapping or encoding
 
-PYTHON is an interpreter outside the checkout that has presidio-analyzer, en_core_web_lg and de_core_news_lg.
+With no argument it runs all three. Presidio is installed on first use, with micromamba.
 """
 
 import argparse
 import json
-import os
 import random
 import re
-import subprocess
 import sys
 import tempfile
 import unicodedata
 from pathlib import Path
 
-SHARED = Path(__file__).parents[2] / "shared"
+from measure import SHARED, chartseal, measure, peer
+
 TEXT = SHARED / "data/text"
 LABELLED = ("asq.dev", "pypedeid_notes", "grascco.dev", "meddocan.dev", "messy_notes")
 
@@ -53,22 +52,10 @@ def write(path, rows):
     return path
 
 
-def measure(*command):
-    """CPU-seconds, peak megabytes and output of one process."""
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, output
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
-
-
 def scrub(source, *options):
+    """The cost, and the output's path."""
     out = source.with_stem("out")
-    seconds, megabytes, _ = measure(
-        sys.executable, "-m", "chartseal", "scrub", source, "--out", out, "--workers", 1, *options
-    )
-    return seconds, megabytes, out
+    return chartseal("scrub", source, "--out", out, "--workers", 1, *options), out
 
 
 def distinct(rows):
@@ -89,43 +76,56 @@ def english_notes():
     return list(distinct([*notes, *read("carriers/medec"), *read("labelled/pypedeid_notes")]))
 
 
-def speed(scratch, args):
+def written(pattern):
+    """Notes from training/notes, without their markup."""
+    files = sorted((Path(__file__).parents[1] / "training/notes").glob(pattern))
+    notes = (note for file in files for note in file.read_text("utf-8").split("\n=====\n"))
+    return [{"text": re.sub(r"\{[\w.]+\|([^{}]*)\}", r"\1", note)} for note in notes]
+
+
+def speed(scratch, _):
     corpora = {
         "English notes": ("en", english_notes()),
-        "German letters, e-mails": (
+        "Messy English notes": ("en", written("en/floor_*.txt")),
+        "German letters": (
             "de",
-            list(distinct(read("labelled/grascco.dev") + read("carriers/codealltag"))),
+            read("labelled/grascco.dev") + written("de/*brief_*.txt") + written("de/letters_*.txt"),
         ),
-        "Spanish reports": ("es", list(distinct(read("labelled/meddocan.train")))),
+        "German e-mails": ("de", read("carriers/codealltag")),
+        "Spanish reports": ("es", read("labelled/meddocan.train")),
     }
-    start_up = min(scrub(write(scratch / "one.jsonl", [{"text": "Mr. Vale has no fever."}]))[0] for _ in range(3))
-    print(f"Start-up, {start_up:.2f} CPU-s, is left out for both, as is Presidio's.\n")
+    models = [f"spacy-model-{name}" for name in ("en_core_web_lg", "de_core_news_lg")]
+    presidio = peer("presidio", "presidio-analyzer==2.2.366", conda=models) / "python"
+    both = [{"text": "Mr. Vale has no fever."}, {"text": "Herr Vale hat kein Fieber."}]
+    start_up = min(scrub(write(scratch / "two.jsonl", both))[0].cpu for _ in range(3))
+    print(f"Start-up, {start_up:.2f} CPU-s, is left out, as is Presidio's. Ours is the best of three runs.\n")
     print("| Text | Words | Setting | Words a CPU-second | Times Presidio | Peak MB |\n|---|--:|---|--:|--:|--:|")
     for name, (language, rows) in corpora.items():
-        peer = None
-        if args.presidio and language != "es":
-            sample = rows[:: words(rows) // 25_000]
-            _, megabytes, seconds = measure(
-                args.presidio, "-c", PRESIDIO, language, write(scratch / "peer.jsonl", sample)
-            )
-            peer = words(sample) / float(seconds)
-            print(f"| {name} | {words(sample):,} | Presidio | {peer:,.0f} | 1 | {megabytes:.0f} |")
+        rows, theirs = list(distinct(rows)), None
+        if language != "es":
+            sample = rows[:: max(words(rows) // 20_000, 1)]
+            cost = measure(presidio, "-c", PRESIDIO, language, write(scratch / "peer.jsonl", sample))
+            theirs = words(sample) / float(cost.output)
+            print(f"| {name} | {words(sample):,} | Presidio | {theirs:,.0f} | 1 | {cost.megabytes:.0f} |")
         for setting, options in (("default", ()), ("`--fast`", ("--fast",))):
-            seconds, megabytes, _ = scrub(write(scratch / "in.jsonl", rows), *options)
-            rate = words(rows) / (seconds - start_up)
-            times = f"{rate / peer:.1f}" if peer else ""
-            print(f"| {name} | {words(rows):,} | {setting} | {rate:,.0f} | {times} | {megabytes:.0f} |")
+            cost = min(scrub(write(scratch / "in.jsonl", rows), *options)[0] for _ in range(3))
+            rate = words(rows) / (cost.cpu - start_up)
+            times = f"{rate / theirs:.1f}" if theirs else ""
+            print(
+                f"| {name} | {words(rows):,} | {setting} | {rate:,.0f} | {times} | {cost.megabytes:.0f} |", flush=True
+            )
+
+
+def shuffled(characters):
+    """English sentences in random order, so that no passage repeats."""
+    sentences = [sentence for row in english_notes() for sentence in re.split(r"(?<=\. )", row["text"])]
+    return "".join(random.Random(0).choices(sentences, k=characters // 20))[:characters]
 
 
 def size(scratch, _):
-    sentences = [sentence for row in english_notes() for sentence in re.split(r"(?<=\. )", row["text"])]
-    print("| Note | CPU-seconds | Peak MB |\n|---|--:|--:|")
     for name, characters in (("200 bytes", 200), ("1 MB", 10**6), ("10 MB", 10**7)):
-        # Sentences in random order, so that no passage repeats.
-        text = "".join(random.Random(0).choices(sentences, k=characters // 20))[:characters]
-        (note := scratch / "note.txt").write_text(text, encoding="utf-8")
-        seconds, megabytes, _ = scrub(note)
-        print(f"| {name} | {seconds:.2f} | {megabytes:.0f} |")
+        (note := scratch / "note.txt").write_text(shuffled(characters), encoding="utf-8")
+        print(f"One note of {name:10}{scrub(note)[0]}")
 
 
 def wrapped(text):
@@ -167,7 +167,7 @@ def robustness(scratch, args):
         source = write(
             scratch / "in.jsonl", ({**row, "text": "".join(own)} for row, own in zip(rows, pieces, strict=True))
         )
-        results = [json.loads(line) for line in scrub(source, *["--wide"] * args.wide)[2].read_bytes().splitlines()]
+        results = [json.loads(line) for line in scrub(source, *["--wide"] * args.wide)[1].read_bytes().splitlines()]
         for result, own in zip(results, pieces, strict=True):
             origin = [place for place, piece in enumerate(own) for _ in piece]
             result["spans"] = [{"start": origin[s["start"]], "end": origin[s["end"] - 1] + 1} for s in result["spans"]]
@@ -180,9 +180,10 @@ def robustness(scratch, args):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=("speed", "size", "robustness"))
-    parser.add_argument("--presidio", metavar="PYTHON")
+    parts = {"speed": speed, "size": size, "robustness": robustness}
+    parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--wide", action="store_true", help="measure robustness with the wide setting")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        {"speed": speed, "size": size, "robustness": robustness}[arguments.part](Path(folder), arguments)
+        for part in [arguments.part] if arguments.part else parts:
+            parts[part](Path(folder), arguments)

@@ -6,7 +6,6 @@ python benchmarks/web.py [SECONDS]
 import os
 import random
 import re
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,6 +18,7 @@ from urllib.parse import urlencode, urlsplit
 import numpy as np
 import psutil
 from evaluation import MODELS, RATERS, TASKS, make_tasks
+from measure import serving
 
 from chartseal.evaluation import answers, clinicians, exchange
 from chartseal.evaluation.store import Store
@@ -112,10 +112,5 @@ def load(url: str, server: psutil.Process, seconds: float) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         workspace = prepare(Path(scratch, "workspace"))
-        command = [sys.executable, "-m", "chartseal", "serve", "--workspace", workspace.path, "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                url = process.stderr.readline().split()[-1]
-                load(url, psutil.Process(process.pid), float(sys.argv[1]) if sys.argv[1:] else 30)
-            finally:
-                process.terminate()
+        with serving(workspace.path) as (url, server):
+            load(url, server, float(sys.argv[1]) if sys.argv[1:] else 30)
