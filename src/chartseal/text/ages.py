@@ -13,10 +13,16 @@ _UNIT = (
     rb"(?:(?P<months>months?|mos?|mths?|m/o|monat\w*|mes(?:es)?)|(?P<weeks>weeks?|wks?|woch\w*|semanas?)"
     rb"|(?P<days>days?|tag\w*|dias?|hours?|stunden|horas))"
 )
+# The `14 days` of `4 yrs 14 days`, but not the `3 days of fever` that may follow an age.
+_AND_MORE = (
+    rb"(?:\.?|,(?=\s\w+\s(?:mo|mes)))\s?(?:(?:and|und|y)\s)?(?:\d\d?\s?[mdw]|(?:\d\d?\s?|[a-z]{3,6}\s)"
+    rb"(?:months?|mos?|mths?|monate?n?|mes(?:es)?|weeks?|wks?|wochen?|days?|tage?n?|dias?))\b"
+    rb"(?!\s(?:of(?!\sage)|after|ago|post|prior|history|nach|de(?!\s(?:edad|vida)))\b)"
+)
 # What follows the number of an age that is not in whole years, and would be false or too exact beside a band.
 TAIL = re.compile(
-    rb"[-\s]{0,2}(?:" + _UNIT + rb"(?:[-\s]old|\salt\w{0,2}|\sde\s(?:edad|vida))?|anos?\sy\smedio"
-    rb"|(?:anos?\sy|years?,?(?:\sand)?|jahren?(?:\sund)?)\s\w{1,6}\s(?:mes(?:es)?|months?|monaten?)(?:[-\s]old)?)\b"
+    rb"[-\s]{0,2}(?:" + _UNIT + rb"(?:" + _AND_MORE + rb")?(?:[-\s]old|\salt\w{0,2}|\sde\s(?:edad|vida))?|anos?\sy\smedio"
+    rb"|(?:anos?|years?|yrs?|y|jahren?|j)(?:" + _AND_MORE + rb"){1,2}(?:[-\s]old)?)\b"
     # `72F` is one word, and a reviewer marks it as one.
     rb"|[mfw]\b",
     re.IGNORECASE,
