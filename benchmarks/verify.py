@@ -11,6 +11,7 @@ from pathlib import Path
 
 from nacl.bindings import crypto_sign_open
 
+from chartseal.parallel import collect_rarely
 from chartseal.release import Trust, layout
 from chartseal.verify import verify
 from chartseal.verify.chains import read_event
@@ -22,7 +23,7 @@ def signatures_alone(release: Path, trust: Trust) -> float:
     with (release / layout.EVENTS).open("rb") as ledger:
         while lines := ledger.readlines(1 << 22):
             read = filter(None, map(read_event, lines))
-            signed = [(signature + message, keys[event.actor.key_id]) for event, signature, message in read]
+            signed = [(message, keys[event.actor.key_id]) for event, message in read]
             start = time.process_time()
             for message, key in signed:
                 crypto_sign_open(message, key)
@@ -31,6 +32,7 @@ def signatures_alone(release: Path, trust: Trust) -> float:
 
 
 def main(release: Path, trust: Trust, rounds: int) -> None:
+    collect_rarely()  # As the command does.
     floor = whole = float("inf")
     for _ in range(rounds):
         floor = min(floor, signatures_alone(release, trust))

@@ -2,8 +2,10 @@
 
 import json
 import os
+from base64 import b64encode
 from datetime import timedelta
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,11 +22,14 @@ from chartseal.release import (
     Coverage,
     Recall,
     Risk,
+    Signer,
     Trust,
     canonical,
     make_unit_id,
 )
 from chartseal.verify import verify
+from chartseal.verify.chains import ChainRules, read_event
+from chartseal.verify.findings import Findings
 from tests.release.sample import (
     CLINICIAN,
     DIGESTS,
@@ -284,6 +289,47 @@ def test_checksums_name_nothing_outside_and_nothing_twice(tmp_path, name):
     (release / "SHA256SUMS").write_bytes(listing)
     (release / "SHA256SUMS.sig").write_bytes(SIGNER.sshsig(listing))
     assert codes(release) == {"checksums_malformed"}
+
+
+@given(st.data())
+def test_a_chain_that_skips_parsing_would_have_passed_it(data):
+    """Whichever byte differs, even under a fresh hash and signature for each later event."""
+    manifest = SimpleNamespace(jurisdiction="DE", release_time=TIME)
+    quick, slow = (ChainRules(TRUST, manifest, {DIGESTS[name].hex(): PARAMS[name] for name in PARAMS}) for _ in "12")
+    quick.check(make_chain(FIRST, b"first").splitlines(), False, Findings())
+    chain = make_chain(GONE, b"second")
+    assert quick.check_alike({0: chain})[0].signed == [read_event(line)[1] for line in chain.splitlines()]
+    for _ in range(20):
+        lines, seq = chain.splitlines(), data.draw(st.integers(0, 5))
+        at = data.draw(st.integers(0, len(lines[seq]) - 1))
+        lines[seq] = lines[seq][:at] + bytes([data.draw(st.sampled_from(b'07aAgZ+=" '))]) + lines[seq][at + 1 :]
+        for later in range(seq + 1, 6):
+            event = json.loads(lines[later]) | {"prev": sha256(lines[later - 1]).hexdigest()}
+            message = bytes.fromhex(event["prev"] + event["output_digest"] + event["params_digest"])
+            lines[later] = canonical(event | {"sig": b64encode(SIGNER.sign(message)).decode()})
+        if quick.check_alike({0: b"\n".join([*lines, b""])}):
+            found, expected = Findings(), Findings()
+            slow.check(lines, False, expected)
+            slow.check_signatures(expected)
+            quick.check_signatures(found)
+            assert found.shown == expected.shown
+
+
+@pytest.mark.parametrize(("seq", "just_signed", "found"), [(2, False, 1), (2, True, 0), (5, True, 1)])
+def test_every_signature_is_checked_unless_the_signer_asks(tmp_path, seq, just_signed, found):
+    class Faulty(Signer):
+        count = 0
+
+        def sign(self, message):
+            self.count += 1
+            return super().sign(message + b"x" * (self.count == seq + 1))
+
+    def chain(unit_id, content):
+        is_last = unit_id == max(unit.unit_id for unit, _ in UNITS)
+        return make_chain(unit_id, content, Faulty(b"e" * 32) if is_last else SIGNER)
+
+    verdict = verify(write(tmp_path / "release", chain=chain), TRUST, just_signed=just_signed)
+    assert [finding.code for finding in verdict.findings] == ["event_signature"] * found
 
 
 def test_bytes_hidden_in_a_shard_are_found(tmp_path):

@@ -38,6 +38,7 @@ def test_a_purge_leaves_exactly_the_other_units_and_their_rows(release, tmp_path
     assert {name[6:42] for name in Release(release).unit_files()} == set(IDS[count:])
     for name, rows in make_tables(UNITS[count:]).items():
         assert pq.read_table(release / f"omop/{name}.parquet") == rows
+    assert purged.verdict == verify(release, TRUST, revocations=listed)
     assert "unit_missing" in verify(release, TRUST).finding_counts
     after = snapshot(release)
     assert (purge(release, listed, TRUST).units, snapshot(release)) == (0, after)
@@ -64,6 +65,15 @@ def test_rewritten_tables_are_still_checked(release, tmp_path):
     table.write_bytes(original)
     assert verify(release, TRUST, revocations=listed).finding_counts == {"table_rows": 1}
     assert purge(release, listed, TRUST).rows == {"measurement": 4}
+
+
+def test_what_a_killed_purge_left_half_written_is_deleted(release, tmp_path):
+    listed = write_revocations(tmp_path / "list.json", IDS[:2])
+    purge(release, listed, TRUST)
+    (release / "omop/.measurement.parquet.x1.partial").write_bytes(b"rows")
+    assert not verify(release, TRUST, revocations=listed).ok
+    assert purge(release, listed, TRUST).files == 1
+    assert verify(release, TRUST, revocations=listed).ok
 
 
 @pytest.mark.parametrize("step", range(4))

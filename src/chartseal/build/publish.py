@@ -122,7 +122,8 @@ def publish(
     digest = bundle.seal(manifest, params, workspace.keys.signer())
 
     work.progress("Verifying", 0, 0)
-    verdict = verify(staging, workspace.trust, workers=work.workers if work.executor else 1, executor=work.executor)
+    workers = work.workers if work.executor else 1
+    verdict = verify(staging, workspace.trust, workers=workers, executor=work.executor, just_signed=True)
     if not verdict.intact:
         raise RefusedError(f"The release failed its own verification, and was not published.\n{verdict.text()}")
     if send:

@@ -16,6 +16,7 @@ from chartseal.release.unit import UNIT_ID
 Stage = Literal["extract", "normalise", "risk", "deid", "qa", "release", "withdraw"]
 STAGES: tuple[Stage, ...] = ("extract", "normalise", "risk", "deid", "qa", "release")
 NO_EVENT = bytes(32)
+SIGNED_BYTES = 96
 
 
 class Actor(msgspec.Struct, frozen=True, gc=False):

@@ -23,6 +23,10 @@ from chartseal.release.unit import Unit
 
 _CHUNK = 1 << 20
 _MAX_HOLE = 32 << 20
+_MAX_DEPTH = 8
+_NO_NAMES = frozenset({"", ".", ".."})
+_OUTSIDE = "A name in the release points outside it."
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Release:
@@ -130,7 +134,7 @@ class Release:
                     seen += 1
                     if seen > 2 * layout.MAX_FILES:
                         raise InputError(f"{self.folder}: more than {layout.MAX_FILES:,} files.")
-                    if entry.is_dir(follow_symlinks=False) and name.count("/") < 8:
+                    if entry.is_dir(follow_symlinks=False) and name.count("/") < _MAX_DEPTH:
                         pending.append(name)
                     else:
                         yield name, entry.is_file(follow_symlinks=False)
@@ -154,14 +158,16 @@ class Release:
         return self._descriptor(stored)[0], member.offset, member.size
 
     def _descriptor(self, name: str) -> tuple[int, int]:
-        if "\0" in name or not {"", ".", ".."}.isdisjoint(name.split("/")):
-            raise InputError("A name in the release points outside it.")
-        self._require_folder(name.rpartition("/")[0])
+        folder, _, own = name.rpartition("/")
+        if "\0" in name or own in _NO_NAMES or name.startswith("/"):
+            raise InputError(_OUTSIDE)
+        if folder not in self._real_folders:
+            self._require_folder(folder)
         path = f"{self._root}/{name}"
         status = os.lstat(path)
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{name}: a link or special file, which a release never holds.")
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(path, _READING)
         # A terabyte of holes costs its sender nothing, and its reader an hour.
         if status.st_size > _MAX_HOLE + 100 * 512 * status.st_blocks and _has_hole(descriptor, status.st_size):
             os.close(descriptor)
@@ -170,6 +176,8 @@ class Release:
 
     def _require_folder(self, name: str) -> None:
         if name not in self._real_folders:
+            if not _NO_NAMES.isdisjoint(name.split("/")) or name.count("/") > _MAX_DEPTH:
+                raise InputError(_OUTSIDE)
             self._require_folder(name.rpartition("/")[0])
             if not stat.S_ISDIR(os.lstat(f"{self._root}/{name}").st_mode):
                 raise InputError(f"{name}: a link or file where a folder belongs.")

@@ -44,12 +44,12 @@ class Signer:
         return b"\n".join([_BEGIN, *map(str.encode, lines), _END, b""])
 
 
-def signature_holds(public: bytes, signature: bytes, message: bytes) -> bool:
-    """Check a raw Ed25519 signature."""
-    if len(signature) != 64 or len(public) != 32:
+def signature_holds(public: bytes, signed: bytes, message_bytes: int) -> bool:
+    """`signed` is a raw Ed25519 signature, followed by a message of the given length."""
+    if len(signed) != 64 + message_bytes or len(public) != 32:
         return False
     try:
-        crypto_sign_open(signature + message, public)
+        crypto_sign_open(signed, public)
     except BadSignatureError:
         return False
     return True
@@ -76,7 +76,8 @@ def sshsig_key(document: bytes, armoured: bytes) -> bytes | None:
     expected = _PREAMBLE + _strings(_key_blob(public), NAMESPACE, b"", digest, _strings(_ALGORITHM, raw))
     if blob != expected or digest not in (b"sha256", b"sha512") or not text.startswith(_BEGIN):
         return None
-    return public if signature_holds(public, raw, _signed_data(document, digest)) else None
+    message = _signed_data(document, digest)
+    return public if signature_holds(public, raw + message, len(message)) else None
 
 
 def _signed_data(document: bytes, digest: bytes) -> bytes:

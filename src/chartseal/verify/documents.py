@@ -1,5 +1,6 @@
 """The signed documents: checksums, manifest and revocation lists. Each is believed only through the caller's keys."""
 
+import io
 import re
 from collections.abc import Iterable
 from datetime import datetime
@@ -12,7 +13,7 @@ from chartseal.release.signing import sshsig_key
 from chartseal.verify.findings import MESSAGES, Findings
 
 _MAX_SIGNATURE_BYTES = 4096
-_CHECKSUM = re.compile(r"([0-9a-f]{64}) [ *]([^\n\0]{1,255})\n")
+_CHECKSUM = re.compile(r"([0-9a-f]{64}) [ *](?!/)([^\n\0]{1,255})\n")
 
 
 def key_faults(key: TrustedKey, roles: Iterable[str], time: datetime, jurisdiction: str) -> list[str]:
@@ -48,13 +49,13 @@ def read_checksums(release: Release, trust: Trust, findings: Findings) -> tuple[
     signed = _read_signed(release, layout.CHECKSUMS, layout.MAX_LIST_BYTES, trust, "checksums_signature", findings)
     if signed is None:
         return None
-    text, listed, position = signed[0].decode(errors="replace"), dict[str, str](), 0
-    while position < len(text):
-        line = _CHECKSUM.match(text, position)
-        if not line or line[2] in listed or line[2].startswith("/") or ".." in line[2].split("/"):
+    listed: dict[str, str] = {}
+    for line in io.TextIOWrapper(io.BytesIO(signed[0]), "utf-8", "replace", newline="\n"):
+        found = _CHECKSUM.fullmatch(line)
+        if not found or (name := found[2]) in listed or "/../" in f"/{name}/" or len(listed) == layout.MAX_FILES:
             findings.add("checksums_malformed", layout.CHECKSUMS, f"line {len(listed) + 1}")
             return None
-        listed[line[2]], position = line[1], line.end()
+        listed[name] = found[1]
     return listed, signed[1]
 
 

@@ -1,9 +1,10 @@
 """The files that are listed against the files that are there, and the ledger cut into blocks."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import partial
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from chartseal.errors import InputError
@@ -15,81 +16,95 @@ from chartseal.verify.findings import Findings
 _REQUIRED = (layout.MANIFEST, layout.LICENCE, layout.REPORT, layout.EVENTS, layout.PARAMS, layout.INDEX)
 _PACK = re.compile(r"units/\d{6,}\.tar")
 _TABLE = re.compile(r"omop/(?!cdm_source\.)([a-z_]+)\.parquet")
+_LEFT_BY_PURGE = re.compile(r"(units/\.\d+\.tar|omop/\.[a-z_]+\.parquet)\.\w+\.partial")
+# A line ends in its unit's id, a quote, a brace and a newline.
+_TAIL = itemgetter(slice(-39, None))
 
 
 class Inventory(NamedTuple):
-    """Listed names with their digests, by who checks them. `revoked_files` are those that a purge must delete."""
+    """Listed names, by who checks them. `of_units` is in order of `owner`. A purge must delete `revoked_files`."""
 
-    of_unit: dict[str, dict[str, str]]
-    packs: dict[str, str]
-    tables: dict[str, str]
-    others: dict[str, str]
+    of_units: list[str]
+    packs: set[str]
+    tables: list[str]
+    others: list[str]
     revoked_files: list[str]
+
+
+owner = itemgetter(slice(6, 42))
+"""The id in a name under `units/` or `tasks/`."""
 
 
 def table_name(path: str) -> str:
     return path.removeprefix("omop/").removesuffix(".parquet")
 
 
-def take_inventory(release: Release, listed: dict[str, str], revoked: Set[str], findings: Findings) -> Inventory:
-    inventory = Inventory(defaultdict(dict), {}, {}, {}, [])
-    present = set()
+def take_inventory(release: Release, listed: Mapping[str, str], revoked: Set[str], findings: Findings) -> Inventory:
+    """A purge that was killed can leave a half-written table or shard, which counts among the revoked files."""
+    inventory, absent = Inventory([], set(), [], [], []), set(listed).union(_REQUIRED)
     for name, regular in release.walk():
-        present.add(name)
+        absent.discard(name)
         if not regular:
             findings.add("file_link", name)
+        elif revoked and name not in listed and _LEFT_BY_PURGE.fullmatch(name):
+            inventory.revoked_files.append(name)
         elif name not in listed and name not in (layout.CHECKSUMS, layout.CHECKSUMS + layout.SIGNATURE):
             findings.add("file_unlisted", name)
-    for name in _REQUIRED:
-        if name not in listed and name not in present:
-            findings.add("file_missing", name)
-    for name, digest in listed.items():
-        if revoked and (owner := UNIT_ID.search(name)) and owner[0] in revoked:
-            if name in present:
-                findings.add("revoked_unit", name)
-                inventory.revoked_files.append(name)
-        elif name not in present:
-            findings.add("file_missing", name)
+    for name in listed:
+        gone = revoked and (found := UNIT_ID.search(name)) and found[0] in revoked
         if name.endswith(".tar") and _PACK.fullmatch(name):
-            inventory.packs[name] = digest
+            inventory.packs.add(name)
         elif name.startswith("units/") or (name.startswith("tasks/") and UNIT_ID.match(name, 6)):
-            inventory.of_unit[name[6:42]][name] = digest
-        elif name in present:
-            (inventory.tables if _TABLE.fullmatch(name) else inventory.others)[name] = digest
+            inventory.of_units.append(name)
+        elif name not in absent and not gone:
+            (inventory.tables if _TABLE.fullmatch(name) else inventory.others).append(name)
+        if gone and name not in absent:
+            inventory.revoked_files.append(name)
+        elif gone:
+            absent.remove(name)
+    for name in sorted(absent):
+        findings.add("file_missing", name)
+    inventory.of_units.sort(key=owner)
     return inventory
 
 
 class Cut(NamedTuple):
+    """A block of the ledger: where it begins, and each chain's id and length in bytes."""
+
     offset: int
-    length: int
     unit_ids: list[str]
+    sizes: list[int]
 
 
 def cut_ledger(release: Release, findings: Findings) -> Iterator[Cut]:
     """Find the blocks from the ledger itself, as the index is among the things to be checked."""
-    start = position = events = 0
-    unit_ids: list[str] = []
-    current = b""
+    cut, position = Cut(0, [], []), 0
+    for tail, size in _chains(release, findings):
+        if len(cut.sizes) == layout.BLOCK_CHAINS:
+            yield cut
+            cut = Cut(position, [], [])
+        cut.unit_ids.append(tail.decode("ascii", "replace"))
+        cut.sizes.append(size)
+        position += size
+    if cut.sizes:
+        yield cut
+
+
+def _chains(release: Release, findings: Findings) -> Iterator[tuple[bytes, int]]:
+    previous, position = b"", 0
     try:
         with release.open(layout.EVENTS) as ledger:
-            for line in iter(partial(ledger.readline, layout.MAX_EVENT_BYTES), b""):
-                tail = line[-39:-3]
-                if tail != current:
-                    if tail < current:
-                        findings.add("ledger_order", tail.decode("ascii", "replace"))
-                    if len(unit_ids) == layout.BLOCK_CHAINS:
-                        yield Cut(start, position - start, unit_ids)
-                        start, unit_ids = position, []
-                    unit_ids.append(tail.decode("ascii", "replace"))
-                    current, events = tail, 0
-                events += 1
-                if line[-1] != 10 or events > layout.MAX_CHAIN_EVENTS:
+            for tail, group in groupby(iter(partial(ledger.readline, layout.MAX_EVENT_BYTES), b""), _TAIL):
+                lines = list(islice(group, layout.MAX_CHAIN_EVENTS + 1))
+                if len(lines) > layout.MAX_CHAIN_EVENTS or not tail.endswith(b"\n"):
                     findings.add("event_malformed", f"{layout.EVENTS} at byte {position}", "too long, or cut short")
-                    break
-                position += len(line)
+                    return
+                if tail < previous:
+                    findings.add("ledger_order", tail[:-3].decode("ascii", "replace"))
+                previous, size = tail, sum(map(len, lines))
+                position += size
+                yield tail[:-3], size
     except FileNotFoundError:
         return
     except (InputError, OSError) as error:
         findings.add("file_unreadable", layout.EVENTS, reason(error))
-    if position > start:
-        yield Cut(start, position - start, unit_ids)

@@ -1,35 +1,37 @@
 """Show that a Parquet table and the units hold the same rows, without holding either.
 
-Each side spells a row as the same tuple of typed values, and hashes it. A table is then the product of (point + hash)
-modulo a prime, so order does not matter. The point is drawn for each run, after the release was made.
+Each side spells a row as the same tuple of typed values, and hashes it under a key that is drawn for each run, after
+the release was made. A table is then the sum of those hashes, so order does not matter.
 """
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 from hashlib import blake2b
-from itertools import chain, repeat
+from itertools import repeat
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from chartseal.errors import InputError
 from chartseal.release import Release
+from chartseal.verify.documents import reason
 from chartseal.verify.pages import unpacked_size
 
-_PRIME = 2**130 - 5
-_MIN_ROW_BYTES = 12
+_FINGERPRINT_BYTES = 16
 _MAX_COLUMNS = 64
 _MAX_EXPANSION = 10_000
 _MAX_FOOTER_BYTES = 2 << 20
 _MAX_GROUP_BYTES = 1 << 30
 _SLICE_BYTES = 32 << 20
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 4096
 _COLUMN = re.compile(r"\w{1,100}")
 _spell = msgspec.msgpack.Encoder().encode
 
@@ -38,17 +40,15 @@ class Tally(NamedTuple):
     """A multiset of rows."""
 
     rows: int = 0
-    product: int = 1
+    total: int = 0
 
     @classmethod
-    def of(cls, fingerprints: Sequence[bytes], point: int) -> "Tally":
-        product = 1
-        for value in map(int.from_bytes, fingerprints):
-            product = product * (point + value) % _PRIME
-        return cls(len(fingerprints), product)
+    def of(cls, fingerprints: bytes | bytearray) -> "Tally":
+        words = np.frombuffer(fingerprints, np.uint32).reshape(-1, _FINGERPRINT_BYTES // 4)
+        return cls(len(words), sum(int(column.sum(dtype=np.uint64)) << 32 * at for at, column in enumerate(words.T)))
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.rows + other.rows, self.product * other.product % _PRIME)
+        return Tally(self.rows + other.rows, self.total + other.total)
 
 
 @contextmanager
@@ -77,14 +77,14 @@ class Table:
         self.schema: pa.Schema = plain.schema_arrow
         self.metadata = plain.metadata
         names = self.schema.names
-        known = all(_COLUMN.fullmatch(field.name) and _python_type(field.type) for field in self.schema)
+        known = all(_COLUMN.fullmatch(field.name) and python_type(field.type) for field in self.schema)
         if not (known and 0 < len(set(names)) == len(names) <= _MAX_COLUMNS):
             raise InputError(f"{name}: its columns are not those of a CDM table.")
         self._text = [field.name for field in self.schema if _is_text(field.type)]
         self._file = pq.ParquetFile(file, metadata=self.metadata, read_dictionary=self._text, buffer_size=1 << 20)
 
-    def batches(self, groups: Iterable[int]) -> Iterator[pa.RecordBatch]:
-        for group in groups:
+    def batches(self, part: int = 0, parts: int = 1) -> Iterator[pa.RecordBatch]:
+        for group in range(part, self.metadata.num_row_groups, parts):
             self._spend(unpacked_size(self._raw, self.metadata.row_group(group)), _MAX_GROUP_BYTES)
             for batch in self._file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
                 # Text is read as dictionaries, so its size is known before it is spelt out.
@@ -103,32 +103,42 @@ class Table:
         self._budget -= size
 
 
-class UnitRows:
-    """Reads units' rows in the types of one table."""
-
-    def __init__(self, schema: pa.Schema) -> None:
-        fields = [(f"c{number}", _python_type(field.type) | None, None) for number, field in enumerate(schema)]
-        names = {f"c{number}": name for number, name in enumerate(schema.names)}
-        row = msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=True, gc=False)
-        self._decode = msgspec.json.Decoder(list[list[row]]).decode  # type: ignore[valid-type]
-
-    def fingerprints(self, arrays: Sequence[msgspec.Raw]) -> list[bytes]:
-        """Each of `arrays` is the JSON array of one unit's rows."""
-        joined = b"[%b]" % b",".join(arrays)
-        if len(joined) > 1 << 20 and joined.count(b"{") * _MIN_ROW_BYTES > len(joined):
-            raise InputError("a unit has more rows than its size can hold")
-        try:
-            return _fingerprints(map(msgspec.structs.astuple, chain.from_iterable(self._decode(joined))))
-        except (msgspec.DecodeError, ValueError, OverflowError):
-            raise InputError("a row in a unit does not fit the table's columns") from None
+class TableTask(NamedTuple):
+    folder: Path
+    name: str
+    part: int
+    parts: int
+    key: bytes
 
 
-def table_fingerprints(batch: pa.RecordBatch) -> list[bytes]:
-    return _fingerprints(zip(*map(_values, batch.columns), strict=True))
+def tally_table(task: TableTask) -> tuple[str, Tally | str]:
+    """The rows in some of a table's row groups, or why they cannot be read."""
+    tally = Tally()
+    try:
+        with open_table(Release(task.folder), task.name) as table:
+            for batch in table.batches(task.part, task.parts):
+                rows = zip(*(_values(batch[name]) for name in sorted(table.schema.names)), strict=True)
+                tally = tally.plus(Tally.of(fingerprints(rows, task.key)))
+    except (InputError, OSError) as error:
+        return task.name, reason(error)
+    return task.name, tally
 
 
-def _fingerprints(rows: Iterable[tuple[object, ...]]) -> list[bytes]:
-    return [blake2b(spelt).digest()[:16] for spelt in map(_spell, rows)]
+def fingerprints(rows: Iterable[tuple[object, ...]], key: bytes) -> bytes:
+    """End to end. BLAKE2 takes a salt at no cost, and a secret one keys it, as it has no length extension."""
+    fresh, found = blake2b(digest_size=_FINGERPRINT_BYTES, salt=key).copy, []
+    try:
+        for spelt in map(_spell, rows):
+            (digest := fresh()).update(spelt)
+            found.append(digest.digest())
+    except OverflowError:
+        raise InputError("a row holds an integer that no table can") from None
+    return b"".join(found)
+
+
+def split_fingerprints(joined: bytes | bytearray) -> list[bytes]:
+    found: list[bytes] = np.frombuffer(joined, f"V{_FINGERPRINT_BYTES}").tolist()
+    return found
 
 
 def _values(column: pa.Array) -> Iterable[object]:
@@ -144,10 +154,10 @@ def _values(column: pa.Array) -> Iterable[object]:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return _python_type(kind) is str
+    return python_type(kind) is str
 
 
-def _python_type(kind: pa.DataType) -> Any:
+def python_type(kind: pa.DataType) -> Any:
     """None for a type that no CDM column has."""
     tests = {
         str: pa.types.is_string(kind) or pa.types.is_large_string(kind),

@@ -11,10 +11,10 @@ from chartseal.release.ledger import chain_unit, last_line
 from chartseal.release.merkle import inclusion_proof, leaf_hash, proves
 from chartseal.release.unit import UNIT_ID, belongs_to
 from chartseal.verify import documents
-from chartseal.verify.blocks import parse_unit
 from chartseal.verify.chains import ChainRules
 from chartseal.verify.checking import as_trust
 from chartseal.verify.findings import Finding, Findings, printable
+from chartseal.verify.units import parse_unit
 
 
 class Proof(msgspec.Struct, frozen=True):

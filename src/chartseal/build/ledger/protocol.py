@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from chartseal.build.loopback import is_loopback
 from chartseal.errors import InputError
+from chartseal.network import is_loopback
 
 EVENTS_PATH = "/v1/events"
 SIGNATURE_HEADER = "Chartseal-Signature"

@@ -15,7 +15,7 @@ from sqlite3 import Connection
 from chartseal.build.ledger.protocol import Receipt
 from chartseal.errors import InputError, RefusedError
 from chartseal.release import Event, Trust, layout, timestamp
-from chartseal.release.ledger import NO_EVENT
+from chartseal.release.ledger import NO_EVENT, SIGNED_BYTES
 from chartseal.release.signing import signature_holds, sshsig_key
 from chartseal.release.unit import UNIT_ID
 from chartseal.verify.chains import event_time, is_canonical, link_fault, read_event
@@ -93,14 +93,14 @@ class _Rules:
     def fault(self, db: Connection, line: bytes) -> str | None:
         if len(line) >= layout.MAX_EVENT_BYTES or not (read := read_event(line)):
             return "event_malformed"
-        event, signature, message = read
+        event, signed = read
         if not is_canonical(event, line):
             return "event_not_canonical"
         if not UNIT_ID.fullmatch(event.unit_id):
             return "unit_id"
-        return self._signer_fault(event, signature, message) or _chain_fault(db, event)
+        return self._signer_fault(event, signed) or _chain_fault(db, event)
 
-    def _signer_fault(self, event: Event, signature: bytes, message: bytes) -> str | None:
+    def _signer_fault(self, event: Event, signed: bytes) -> str | None:
         if event.actor.key_id not in self._keys:
             return "key_unknown"
         key, public = self._keys[event.actor.key_id]
@@ -108,7 +108,7 @@ class _Rules:
             return "key_role"
         if not (time := event_time(event.ts)) or not key.valid_at(time):
             return "key_validity"
-        return None if signature_holds(public, signature, message) else "event_signature"
+        return None if signature_holds(public, signed, SIGNED_BYTES) else "event_signature"
 
 
 def _chain_fault(db: Connection, event: Event) -> str | None:
