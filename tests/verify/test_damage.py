@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from chartseal.errors import InputError
 from chartseal.release import (
     STAGES,
     Attachment,
@@ -27,7 +28,7 @@ from chartseal.release import (
     canonical,
     make_unit_id,
 )
-from chartseal.verify import verify
+from chartseal.verify import trace, verify
 from chartseal.verify.chains import ChainRules, read_event
 from chartseal.verify.findings import Findings
 from tests.release.sample import (
@@ -225,6 +226,7 @@ WRITTEN_WRONG = {
     "two sensitive values": (person(1, sensitive="other"), {"person_inconsistent"}),
     "one person counted twice": (person(1, id="99"), {"person_duplicated", "risk_rho"}),
     "one person in two splits": (changed(1, split="train"), {"person_split"}),
+    "an endless label": (person(1, sensitive="x" * 20_000), {"unit_malformed", "split_count", "table_rows"}),
     "no audit": ({"phi_recall": {}}, {"recall_unmet"}),
     "failed audit": ({"phi_recall": {"de": Recall.of(367, 367, 1, "rules")}}, {"recall_unmet"}),
     "failed audit called passed": (
@@ -354,6 +356,39 @@ def test_a_small_table_that_unpacks_to_terabytes_is_not_unpacked(tmp_path):
     )
     sign_again(release)
     assert codes(release) == {"table_malformed"}
+
+
+BOMBS = {
+    "rows of nothing": (lambda: pa.table({"note_id": pa.nulls(10**7, pa.int64())}), {"row_group_size": 10**7}),
+    "text that repeats the row before": (
+        lambda: pa.table({"note_text": ["x" * 10**5] * 1000}),
+        {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "write_statistics": False},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BOMBS)
+def test_a_table_cannot_stand_for_far_more_than_its_size(tmp_path, case):
+    release, (make, options) = write(tmp_path / "release"), BOMBS[case]
+    pq.write_table(make(), release / "omop/note.parquet", compression="zstd", **options)
+    sign_again(release)
+    assert codes(release) == {"table_malformed"}
+
+
+def test_one_large_file_under_many_names_is_not_read_for_each(tmp_path):
+    release = write(tmp_path / "release")
+    (release / "REPORT.html").write_bytes(b"x" * 2**21)
+    for number in range(100):
+        (tmp_path / str(number)).hardlink_to(release / "REPORT.html")
+    assert codes(release) == {"file_unreadable"}
+
+
+@pytest.mark.parametrize("ledger", [b"\n" * 10**6, b"x" * 10**6], ids=["empty lines", "one line"])
+def test_trace_reads_no_more_than_a_block_can_hold(tmp_path, ledger):
+    release = write(tmp_path / "release")
+    (release / LEDGER).write_bytes(ledger)
+    with pytest.raises(InputError, match="too long"):
+        trace(release, FIRST, TRUST)
 
 
 def test_a_file_name_cannot_steer_the_terminal(tmp_path):

@@ -20,7 +20,7 @@ from chartseal.release.canonical import pretty
 from chartseal.release.ledger import chain_unit, last_line, params_digest
 from chartseal.release.manifest import Attachment, Manifest
 from chartseal.release.merkle import leaf_hash, tree_root
-from chartseal.release.shards import Entry, count_units, merged_entries
+from chartseal.release.shards import Entry, count_units, merged_entries, read_entry
 from chartseal.release.signing import Signer
 
 
@@ -105,16 +105,13 @@ class Bundle:
                 if isinstance(item, bytes):
                     chains.append(item)
                     continue
-                with open(f"{scratch}/{item.shard}.data", "rb") as source:  # noqa: PTH123 (pathlib doubles the cost)
-                    source.seek(item.offset)
-                    chains.append(source.read(item.chain_size))
-                    for name, size, digest in item.files:
-                        if pack:
-                            pack.writelines(
-                                [packs.header(f"units/{name}", size), source.read(size), packs.padding(size)]
-                            )
-                        else:
-                            self._write_loose(name, source.read(size), digest)
+                chain, *contents = read_entry(scratch, item)
+                chains.append(chain)
+                for (name, size, digest), content in zip(item.files, contents, strict=True):
+                    if pack:
+                        pack.writelines([packs.header(f"units/{name}", size), content, packs.padding(size)])
+                    else:
+                        self._write_loose(f"units/{name}", content, digest)
             if pack and pack_name:
                 pack.write(packs.END)
                 pack.seek(0)
@@ -122,11 +119,16 @@ class Bundle:
         return chains
 
     def _write_loose(self, name: str, data: bytes, digest: str) -> None:
-        if "/" in name:
-            (self.folder / "units" / name).parent.mkdir(exist_ok=True)
-        with open(f"{self.folder}/units/{name}", "xb") as file:  # noqa: PTH123
-            file.write(data)
-        self._checksums[f"units/{name}"] = digest
+        """A file object for each file would double the cost."""
+        if name.count("/") > 1:
+            (self.folder / name).parent.mkdir(exist_ok=True)
+        descriptor = os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            while data:
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
+        self._checksums[name] = digest
 
 
 def _rising(items: Iterable[tuple[str, Entry | bytes]]) -> Iterator[Entry | bytes]:

@@ -1,14 +1,18 @@
 """Event chains. A chain is a unit's signed events as canonical JSON lines, each ending in a newline."""
 
 from binascii import b2a_base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import partial
 from hashlib import sha256
-from typing import Literal, NamedTuple
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import BinaryIO, Literal, NamedTuple
 
 import msgspec
 
 from chartseal.errors import InputError
+from chartseal.release import layout
 from chartseal.release.canonical import canonical, parse, timestamp
 from chartseal.release.signing import Role, Signer
 from chartseal.release.unit import UNIT_ID
@@ -17,6 +21,9 @@ Stage = Literal["extract", "normalise", "risk", "deid", "qa", "release", "withdr
 STAGES: tuple[Stage, ...] = ("extract", "normalise", "risk", "deid", "qa", "release")
 NO_EVENT = bytes(32)
 SIGNED_BYTES = 96
+
+# A line ends in its unit's id, a quote, a brace and a newline.
+_TAIL = itemgetter(slice(-39, None))
 
 
 class Actor(msgspec.Struct, frozen=True, gc=False):
@@ -64,6 +71,15 @@ def last_line(chain: bytes) -> bytes:
 def chain_unit(chain: bytes) -> str:
     """The unit of a chain or of one line. Its id is the last field, so nothing need be parsed."""
     return chain[-39:-3].decode("ascii", "replace")
+
+
+def read_chains(ledger: BinaryIO) -> Iterator[bytes]:
+    """From the file's position on. Raises InputError at a line or a chain that is too long, or is cut short."""
+    for tail, group in groupby(iter(partial(ledger.readline, layout.MAX_EVENT_BYTES), b""), _TAIL):
+        lines = list(islice(group, layout.MAX_CHAIN_EVENTS + 1))
+        if len(lines) > layout.MAX_CHAIN_EVENTS or not tail.endswith(b"\n"):
+            raise InputError(f"{layout.EVENTS}: an event or a chain is too long, or is cut short.")
+        yield b"".join(lines)
 
 
 class Chainer:

@@ -10,19 +10,21 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from hashlib import sha256
-from itertools import groupby
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from chartseal.errors import InputError
 from chartseal.release import layout, packs
 from chartseal.release.canonical import parse
-from chartseal.release.ledger import chain_unit
+from chartseal.release.ledger import chain_unit, read_chains
 from chartseal.release.manifest import Manifest
 from chartseal.release.unit import Unit
 
 _CHUNK = 1 << 20
-_MAX_HOLE = 32 << 20
+# Holes and hard links cost their sender nothing, and could keep the reader hashing for days.
+_SMALL_FILE = 1 << 20
+_MAX_INFLATION = 100
 _MAX_DEPTH = 8
 _NO_NAMES = frozenset({"", ".", ".."})
 _OUTSIDE = "A name in the release points outside it."
@@ -73,13 +75,14 @@ class Release:
         """The chains in one block of the ledger."""
         if not self.index.blocks:
             return []
-        entry = self.index.blocks[block]
-        if entry.length > layout.MAX_LIST_BYTES:
-            raise InputError(f"{layout.INDEX}: block {block} is too long.")
+        entry, chains, left = self.index.blocks[block], [], self.index.blocks[block].length
         with self.open(layout.EVENTS) as file:
-            file.seek(entry.offset)
-            lines = file.read(entry.length).splitlines(keepends=True)
-        return [b"".join(chain) for _, chain in groupby(lines, chain_unit)]
+            file.seek(min(entry.offset, os.fstat(file.fileno()).st_size))
+            for chain in islice(read_chains(file), layout.BLOCK_CHAINS):
+                if (left := left - len(chain)) < 0:
+                    break
+                chains.append(chain)
+        return chains
 
     def block_of(self, unit_id: str) -> int:
         return max(0, bisect_right(self.index.blocks, unit_id, key=lambda block: block.first_unit) - 1)
@@ -121,6 +124,14 @@ class Release:
     def open(self, stored: str) -> BinaryIO:
         """A file as it lies on disk."""
         return os.fdopen(self._descriptor(stored)[0], "rb")
+
+    def holds(self, name: str) -> bool:
+        """Whether anything lies on disk under this name."""
+        try:
+            self.open(name).close()
+        except FileNotFoundError:
+            return False
+        return True
 
     def walk(self, top: str = "") -> Iterator[tuple[str, bool]]:
         """Everything on disk but folders, each with whether it is a regular file."""
@@ -167,9 +178,11 @@ class Release:
         status = os.lstat(path)
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{name}: a link or special file, which a release never holds.")
+        if status.st_size > _SMALL_FILE and status.st_nlink > _MAX_INFLATION:
+            raise InputError(f"{name}: has over {_MAX_INFLATION} hard links. Check a plain copy of the release.")
         descriptor = os.open(path, _READING)
-        # A terabyte of holes costs its sender nothing, and its reader an hour.
-        if status.st_size > _MAX_HOLE + 100 * 512 * status.st_blocks and _has_hole(descriptor, status.st_size):
+        stored = _SMALL_FILE + _MAX_INFLATION * 512 * status.st_blocks
+        if status.st_size > stored and _has_hole(descriptor, status.st_size):
             os.close(descriptor)
             raise InputError(f"{name}: a sparse file that is nearly all holes, which a release never holds.")
         return descriptor, status.st_size

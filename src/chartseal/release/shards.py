@@ -98,6 +98,13 @@ def merged_entries(scratch: Path, shards: Sequence[str]) -> Iterator[Entry]:
         yield from map(msgspec.json.Decoder(Entry).decode, _merged_lines(runs))
 
 
+def read_entry(scratch: Path, entry: Entry) -> list[bytes]:
+    """A unit's chain, and then each of its files."""
+    with open(f"{scratch}/{entry.shard}.data", "rb", buffering=1 << 14) as data:  # noqa: PTH123 (pathlib is slow)
+        data.seek(entry.offset)
+        return [data.read(entry.chain_size), *[data.read(size) for _, size, _ in entry.files]]
+
+
 def _merged_lines(runs: Sequence[Path]) -> Iterator[bytes]:
     """A line begins with its unit's id, so lines sort as ids do."""
     with ExitStack() as stack:

@@ -129,7 +129,8 @@ class Check:
         """Everything but the tables' rows. When `purging`, it is the release as a purge will leave it."""
         manifest, findings = self._manifest, self.findings
         params, folder = documents.read_params(self._release, findings), self._release.folder.absolute()
-        setting = Setting(folder, self._trust, manifest, params, self._schemas(), self._key, just_signed, purging)
+        stages = {digest: {"stage": configuration.get("stage")} for digest, configuration in params.items()}
+        setting = Setting(folder, self._trust, manifest, stages, self._schemas(), self._key, just_signed, purging)
         with closing(Census()) as census:
             for result in spread(check_block, self._block_tasks(setting)):
                 census.add(result.people, result.shared_rows)

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Set
-from functools import partial
-from itertools import groupby, islice
 from operator import itemgetter
 from typing import NamedTuple
 
 from chartseal.errors import InputError
 from chartseal.release import Release, layout
+from chartseal.release.ledger import chain_unit, read_chains
 from chartseal.release.unit import UNIT_ID
 from chartseal.verify.documents import reason
 from chartseal.verify.findings import Findings
@@ -17,8 +16,6 @@ _REQUIRED = (layout.MANIFEST, layout.LICENCE, layout.REPORT, layout.EVENTS, layo
 _PACK = re.compile(r"units/\d{6,}\.tar")
 _TABLE = re.compile(r"omop/(?!cdm_source\.)([a-z_]+)\.parquet")
 _LEFT_BY_PURGE = re.compile(r"(units/\.\d+\.tar|omop/\.[a-z_]+\.parquet)\.\w+\.partial")
-# A line ends in its unit's id, a quote, a brace and a newline.
-_TAIL = itemgetter(slice(-39, None))
 
 
 class Inventory(NamedTuple):
@@ -78,32 +75,29 @@ class Cut(NamedTuple):
 
 def cut_ledger(release: Release, findings: Findings) -> Iterator[Cut]:
     """Find the blocks from the ledger itself, as the index is among the things to be checked."""
-    cut, position = Cut(0, [], []), 0
-    for tail, size in _chains(release, findings):
+    cut, position, previous = Cut(0, [], []), 0, ""
+    for chain in _chains(release, findings):
         if len(cut.sizes) == layout.BLOCK_CHAINS:
             yield cut
             cut = Cut(position, [], [])
-        cut.unit_ids.append(tail.decode("ascii", "replace"))
-        cut.sizes.append(size)
-        position += size
+        if (unit_id := chain_unit(chain)) <= previous:
+            findings.add("ledger_order", unit_id)
+        cut.unit_ids.append(previous := unit_id)
+        cut.sizes.append(len(chain))
+        position += len(chain)
     if cut.sizes:
         yield cut
 
 
-def _chains(release: Release, findings: Findings) -> Iterator[tuple[bytes, int]]:
-    previous, position = b"", 0
+def _chains(release: Release, findings: Findings) -> Iterator[bytes]:
     try:
         with release.open(layout.EVENTS) as ledger:
-            for tail, group in groupby(iter(partial(ledger.readline, layout.MAX_EVENT_BYTES), b""), _TAIL):
-                lines = list(islice(group, layout.MAX_CHAIN_EVENTS + 1))
-                if len(lines) > layout.MAX_CHAIN_EVENTS or not tail.endswith(b"\n"):
-                    findings.add("event_malformed", f"{layout.EVENTS} at byte {position}", "too long, or cut short")
-                    return
-                if tail < previous:
-                    findings.add("ledger_order", tail[:-3].decode("ascii", "replace"))
-                previous, size = tail, sum(map(len, lines))
-                position += size
-                yield tail[:-3], size
+            try:
+                yield from read_chains(ledger)
+            except InputError:
+                findings.add(
+                    "event_malformed", f"{layout.EVENTS} before byte {ledger.tell()}", "too long, or cut short"
+                )
     except FileNotFoundError:
         return
     except (InputError, OSError) as error:

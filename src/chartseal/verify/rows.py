@@ -29,7 +29,8 @@ _FINGERPRINT_BYTES = 16
 _MAX_COLUMNS = 64
 _MAX_EXPANSION = 10_000
 _MAX_FOOTER_BYTES = 2 << 20
-_MAX_GROUP_BYTES = 1 << 30
+_MAX_GROUP_BYTES = 256 << 20
+_MAX_ROWS_A_BYTE = 10
 _SLICE_BYTES = 32 << 20
 _BATCH_ROWS = 4096
 _COLUMN = re.compile(r"\w{1,100}")
@@ -69,7 +70,6 @@ class Table:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._name, self._raw = name, file
         size = os.fstat(file.fileno()).st_size
-        self._budget = _MAX_EXPANSION * size
         footer = int.from_bytes(os.pread(file.fileno(), 4, max(0, size - 8)), "little")
         if footer > _MAX_FOOTER_BYTES + size // 10:
             raise InputError(f"{name}: damaged, or not Parquet.")
@@ -80,27 +80,35 @@ class Table:
         known = all(_COLUMN.fullmatch(field.name) and python_type(field.type) for field in self.schema)
         if not (known and 0 < len(set(names)) == len(names) <= _MAX_COLUMNS):
             raise InputError(f"{name}: its columns are not those of a CDM table.")
+        # Row groups can point at the same bytes, and a few bytes can stand for billions of rows.
+        groups = list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
+        self._sizes = [sum(abs(g.column(at).total_compressed_size) for at in range(g.num_columns)) for g in groups]
+        if sum(self._sizes) > size or sum(abs(group.num_rows) for group in groups) > _MAX_ROWS_A_BYTE * size:
+            raise self._too_large()
         self._text = [field.name for field in self.schema if _is_text(field.type)]
         self._file = pq.ParquetFile(file, metadata=self.metadata, read_dictionary=self._text, buffer_size=1 << 20)
 
     def batches(self, part: int = 0, parts: int = 1) -> Iterator[pa.RecordBatch]:
         for group in range(part, self.metadata.num_row_groups, parts):
-            self._spend(unpacked_size(self._raw, self.metadata.row_group(group)), _MAX_GROUP_BYTES)
+            stated, budget = self.metadata.row_group(group), _MAX_EXPANSION * self._sizes[group]
+            if unpacked_size(self._raw, stated) > min(budget, _MAX_GROUP_BYTES):
+                raise self._too_large()
+            rows_left = stated.num_rows
             for batch in self._file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
                 # Text is read as dictionaries, so its size is known before it is spelt out.
                 batch.validate(full=True)
                 lengths = [pc.binary_length(batch[name].dictionary).take(batch[name].indices) for name in self._text]
                 size = 8 * len(batch) * len(self.schema) + sum(pc.sum(column).as_py() or 0 for column in lengths)
-                self._spend(size, self._budget)
+                budget, rows_left = budget - size, rows_left - len(batch)
+                if min(budget, rows_left) < 0:
+                    raise self._too_large()
                 widest = 1 + sum(pc.max(column).as_py() or 0 for column in lengths)
                 step = len(batch) if size < _SLICE_BYTES else _SLICE_BYTES // widest
                 for start in range(0, len(batch), step or 1):
                     yield batch.slice(start, step or 1).cast(self.schema)
 
-    def _spend(self, size: int, limit: int) -> None:
-        if size > min(limit, self._budget):
-            raise InputError(f"{self._name}: unpacks to far more than a table of its size can hold.")
-        self._budget -= size
+    def _too_large(self) -> InputError:
+        return InputError(f"{self._name}: unpacks to far more than a table of its size can hold.")
 
 
 class TableTask(NamedTuple):

@@ -74,9 +74,9 @@ def trace(release: Path | str, unit_id: str, trust: Trust | Path | str) -> Trace
         findings.add("ledger_root", unit_id)
 
     params = documents.read_params(reader, findings)
-    task = (reader.folder / f"tasks/{unit_id}.json").exists()
+    task = reader.holds(f"tasks/{unit_id}.json")
     rules = ChainRules(trust, manifest, params)
-    events = rules.check(chains[position].splitlines(), task, findings)
+    events = rules.check(chains[position].split(b"\n")[:-1], task, findings)
     rules.check_signatures(findings)
     withdrawn = bool(events) and events[-1].stage == "withdraw"
     if events and not withdrawn:

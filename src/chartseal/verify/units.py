@@ -1,6 +1,6 @@
 """Parse a unit file in one pass, with its rows in the types of their Parquet tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -14,8 +14,10 @@ from chartseal.release import Unit, parse
 from chartseal.release.unit import SHARED_TABLES
 from chartseal.verify.rows import python_type
 
-_MAX_NAMES = 1000
-_MIN_ROW_BYTES = 12
+_MAX_LABEL_BYTES = 16 << 10
+_MAX_SHARED_BYTES = 4 << 10
+_MIN_ROW_BYTES = 24
+_encode = msgspec.json.Encoder().encode
 
 
 class RawUnit(Unit, frozen=True, forbid_unknown_fields=True):
@@ -52,9 +54,11 @@ class UnitParser:
             tables = unit.omop.items()
         return unit, {table: rows for table, rows in tables if rows and (type(rows) is list or len(rows) > len(b"[]"))}
 
-    def rows(self, table: str, of_units: Iterable[Any]) -> list[Any]:
+    def rows(self, table: str, of_units: Collection[Any]) -> list[Any]:
         """`astuple` gives a row's values in order of their columns' names."""
         decode = self._decoders[table].decode
+        if table in SHARED_TABLES and max(map(len, of_units)) > _MAX_SHARED_BYTES:
+            raise InputError(f"a unit has over {_MAX_SHARED_BYTES:,} bytes of these rows")
         try:
             return list(chain.from_iterable(rows if type(rows) is list else decode(rows) for rows in of_units))
         except (msgspec.DecodeError, ValueError, OverflowError):
@@ -84,7 +88,9 @@ def _in_proportion(content: bytes) -> bytes:
 
 
 def _bounded(unit: Any) -> Any:
-    tables = len(unit.omop) if isinstance(unit.omop, dict) else 0
-    if max(tables, len(unit.text_languages), len(unit.split), len(unit.person.profile)) > _MAX_NAMES:
-        raise InputError("too many tables, languages or quasi-identifiers")
+    """What is remembered of each unit of a block must be small."""
+    tables = unit.omop if isinstance(unit.omop, dict) else ()
+    labels = _encode((unit.person, unit.split, unit.language, unit.text_languages, *tables))
+    if len(labels) > _MAX_LABEL_BYTES:
+        raise InputError(f"its person, split, languages and tables' names take over {_MAX_LABEL_BYTES:,} bytes")
     return unit

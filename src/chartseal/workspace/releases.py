@@ -1,7 +1,6 @@
 """What has been released under each licence: in which order, with which profiles, and under which ids."""
 
 import hashlib
-import zlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -9,6 +8,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 import msgspec
+from isal import isal_zlib
 
 from chartseal.errors import RefusedError
 from chartseal.release import Manifest, layout, make_unit_id, timestamp
@@ -46,7 +46,7 @@ class Shipped(NamedTuple):
 
     @classmethod
     def of(cls, unit_id: str, records: Iterable[bytes], chain: bytes) -> "Shipped":
-        return cls(unit_id, b"".join(records), zlib.compress(chain, 1))
+        return cls(unit_id, b"".join(records), isal_zlib.compress(chain, 1))
 
 
 def lineage(db: Connection, licence: str, edition: str) -> Lineage:
