@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from chartseal.text.ages import AgeBands
 from chartseal.text.known import Known
+from chartseal.text.language import Routing
 
 Status = Literal["complete", "needs_review", "failed"]
 
@@ -42,6 +43,10 @@ class ClinicalPrivacyDocument:
     marked: Sequence[tuple[int, int, str]] = ()
     pseudonym_scope: str | None = field(default=None, repr=False)
     earliest_year: int = 0
+    day_first: bool | None = None
+    """The custom where the note was written, for a date such as 03/04/2020 that the note itself does not settle."""
+    routing: Routing | None = None
+    """What `routing_of` gave for this text, if the caller has asked already."""
 
 
 class Span(NamedTuple):

@@ -15,8 +15,9 @@ from chartseal.text.sweep import name_parts
 
 _CELL = re.compile(rb"[^\s](?:[^\n\t]*[^\s])?")
 _LAYOUT = re.compile("[\t\n\r\x0b\x0c\x85\u2028\u2029]")
-_NUMERIC_DAY = re.compile(rb"(\d\d?)[/-](\d\d?)[/-]\d{2,4}")
+_NUMERIC_DAY = re.compile(rb"(\d\d?)[/-](\d\d?)[/-]\d{2,4}(?![\d/-])")
 _MONTH_FIRST = ("US", "PH")
+_SAME_STAY_DAYS = 15
 # Where no reference date is given, two-digit years are read around this one. A clock would change the output.
 _PIVOT = date(2030, 1, 1)
 
@@ -84,10 +85,11 @@ class Emitter:
         if finding.label == "AGE":
             return document.ages.surrogate(self._note.plain[finding.start : finding.end])
         if finding.label == "DATE" and document.reference_date:
-            written = dates.only(self._readings(finding))
+            readings = self._readings(finding)
+            written = dates.only(readings) or self._by_custom(finding, readings, document.reference_date)
             # Counting back to the day, month or year of birth would give the exact age.
             births = document.known.birth_dates if document.known else ()
-            if written and not any(_is_birth(written, birth) for birth in births):
+            if written and not any(_is_birth(reading, birth) for reading in readings for birth in births):
                 return dates.relative(written, document.reference_date, document.earliest_year)
         return f"[{SURROGATES[finding.label]}]"
 
@@ -95,18 +97,32 @@ class Emitter:
         text = self._note.plain[finding.start : finding.end]
         return dates.readings(text, self._day_first, self._document.reference_date or _PIVOT)
 
+    def _by_custom(self, finding: Finding, readings: list[dates.Written], reference: date) -> dates.Written | None:
+        """A wrong order would publish the difference of the real day and month, so any doubt leaves the date bare."""
+        day_first, whole = self._document.day_first, _NUMERIC_DAY.match(self._note.plain, finding.start, finding.end)
+        if day_first is None or not whole or len(readings) != 2 or self._language != "en" or self._habits:
+            return None
+        usual, other = readings if day_first else readings[::-1]
+        away, other_away = (abs(date(y or 1, m or 1, d or 1) - reference).days for y, m, d, _ in (usual, other))
+        return None if other_away < min(away, _SAME_STAY_DAYS) else usual
+
     @cached_property
     def _day_first(self) -> bool | None:
-        """From the locale, or else from the note's own unambiguous dates."""
-        if self._language != "en" or self._region:
+        """From the locale; from a language that writes the day first, unless its site does not; or from the note."""
+        if self._region or (self._language != "en" and self._document.day_first is not False):
             return self._region not in _MONTH_FIRST if self._language != "und" else None
+        return min(self._habits) if len(self._habits) == 1 else None
+
+    @cached_property
+    def _habits(self) -> set[bool]:
+        """Of each unambiguous date in the note, whether its day comes first."""
         habits = set()
         for finding in self._findings:
-            if match := _NUMERIC_DAY.fullmatch(self._note.plain, finding.start, finding.end):
+            if match := _NUMERIC_DAY.match(self._note.plain, finding.start, finding.end):
                 first, second = int(match[1]), int(match[2])
                 if finding.label.startswith("DATE") and (first > 12) != (second > 12):
                     habits.add(first > 12)
-        return habits.pop() if len(habits) == 1 else None
+        return habits
 
     @cached_property
     def _replacer(self) -> Replacer:

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from ahocorasick_rs import BytesAhoCorasick, Implementation
+from msgspec import Struct
 
 from chartseal.errors import InputError
 from chartseal.text import dates, wordlists
@@ -35,7 +35,7 @@ _STREET_WORDS = (
 _FLAT = re.compile(r"(?i)\s+(?:apt|apartment|suite|ste|unit|flat|#)\b.*")
 
 
-class _Term(NamedTuple):
+class _Term(Struct, frozen=True, gc=False):
     label: str
     role: str | None = None
     # A part of a name may hold only a hyphen, an apostrophe or a line break: `Isa` is not in `is a`.
@@ -174,12 +174,12 @@ def _without_titles(name: bytes) -> list[bytes]:
 
 
 def _number_terms(number: bytes, label: str) -> Iterator[tuple[bytes, _Term]]:
-    runs = tuple(_RUN.findall(number))
-    squeezed = b"".join(runs)
+    squeezed = number.translate(None, _SEPARATORS)
     # A number of three characters or fewer would match doses and readings all over the note.
     if len(squeezed) > 3:
-        yield squeezed, _Term(label, runs=runs if len(squeezed) < 6 else None)
-    if len(runs) <= 3 and len(core := squeezed.lstrip(b"abcdefghijklmnopqrstuvwxyz0")) >= 6:
+        yield squeezed, _Term(label, runs=tuple(_RUN.findall(number)) if len(squeezed) < 6 else None)
+    core = squeezed.lstrip(b"abcdefghijklmnopqrstuvwxyz0")
+    if 6 <= len(core) < len(squeezed) and _RUN.subn(b"", number, 4)[1] <= 3:
         yield core, _Term(label)
 
 

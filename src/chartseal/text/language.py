@@ -49,7 +49,11 @@ class Routing(NamedTuple):
 
 def detect_language(text: str) -> str:
     """The BCP 47 tag of a text's main language, or `und`."""
-    return route(Normalised(text)).language
+    return routing_of(text).language
+
+
+def routing_of(text: str) -> Routing:
+    return route(Normalised(text))
 
 
 def parse_tag(tag: str) -> tuple[str, str | None]:

@@ -18,6 +18,7 @@ _UNUSUAL = re.compile(
     f"(?:(?<=[{_MARKS}])[{_MARKS}]*|(?<=\r)\n"
     r"|(?<=<)/?(?i:b|i|u|em|strong|span|p|div|li|tr|td|th|br ?/?)>|(?<=&)#?\w{2,8};|(?<=\x1b)\[[\d;]{0,12}m|(?<![<&]))"
 )
+_USUAL = bytes(code for code in range(128) if chr(code) not in "<&" and not _UNUSUAL.match(chr(code)))
 _TAGS = dict.fromkeys(("p", "div", "li", "tr", "br"), "\n") | dict.fromkeys(("td", "th"), "\t")
 _BEYOND_LATIN1 = re.compile("[^\0-\xff]")
 _UNDECOMPOSED = dict(zip("ßẞøØłŁđĐðÐþÞæÆœŒıħĦ’‘ʼ´`“”„–—―º", "sSoOlLdDdDtTaAoOihH'''''\"\"\"---o", strict=True))
@@ -30,7 +31,10 @@ class Normalised:
 
     def __init__(self, source: str) -> None:
         # One entry for each edit that changed the length.
-        self._starts, self._ends, self._source_starts, self._source_ends = (array("q") for _ in range(4))
+        self._starts, self._ends, self._source_starts, self._source_ends = map(array, "qqqq")
+        if source.isascii() and not (plain := source.encode()).translate(None, _USUAL):
+            self.text, self.plain = source, plain.translate(_LATIN1)
+            return
         pieces: list[str] = []
         done = length = 0
         for match in _UNUSUAL.finditer(source):

@@ -125,7 +125,7 @@ class ClinicalPrivacyProcessor:
         options = document.options
         self._check(document)
         note = Normalised(document.text)
-        routing = route(note)
+        routing = document.routing or route(note)
         language = policy.language or routing.language
         # One snapshot serves both the filter and the status, whatever is registered meanwhile.
         protection = protect.Protection(protect.process_terms() | protect.custom_terms(options.keep_terms))
