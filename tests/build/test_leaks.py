@@ -1,9 +1,11 @@
 """Identifiers are planted in every place where FHIR can hold one, and then sought in everything that comes out."""
 
 import json
+import re
 
 import pytest
 
+from chartseal import Workspace
 from chartseal.demo import fhir
 from tests.build.support import (
     LOINC,
@@ -205,6 +207,30 @@ def test_a_date_in_a_note_shows_no_age_over_89(workspace):
     old = encounter(0, period={"start": "1990-06-15"})
     built = Built(workspace, [*crowd(), old, document(0, "She had a fever in May 1932 and in May 1980.")], draft=True)
     assert built.text() == "She had a fever in [DATE] and in [DATE:-121m]."
+
+
+@pytest.mark.parametrize(
+    ("jurisdiction", "country", "text", "expected"),
+    [
+        ("US", "US", "She had a fever on 03/04/2020.", "[DATE:-103d]"),
+        ("GB", "UK", "She had a fever on 03/04/2020.", "[DATE:-73d]"),
+        ("GB", "", "She had a fever on 03/04/2020 at 10:30.", "[DATE:-73d]"),
+        ("US", "GB", "She had a fever on 03/04/2020.", "[DATE]"),
+        ("CA", "CA", "She had a fever on 03/04/2020.", "[DATE]"),
+        ("US", "US", "She had a fever on 03/04/2020 and on 25/03/2020.", "[DATE:-73d]"),
+        ("US", "US", "She had a fever on 03/04/2020, on 25/03/2020 and on 03/26/2020.", "[DATE]"),
+        ("US", "US", "She had a fever on 12/06/2020.", "[DATE]"),  # Read the other way, it is three days before.
+        ("US", "US", "She had a fever on 06/01/1972.", "[DATE]"),
+        ("US", "US", "She had a fever on 01/06/1972.", "[DATE]"),
+        ("US", "US", "La paciente tuvo fiebre el 03/04/2020 y fue dada de alta sin tos.", "[DATE]"),
+        ("ES", "ES", "La paciente tuvo fiebre el 03/04/2020 y fue dada de alta sin tos.", "[DATE:-73d]"),
+    ],
+)
+def test_the_country_orders_a_date_only_where_nothing_speaks_against(workspace, jurisdiction, country, text, expected):
+    """A wrong order would show the difference of the real day and month."""
+    workspace = Workspace.create(workspace.path.with_name("other"), "Test Hospital", jurisdiction)
+    built = Built(workspace, [*crowd(address=[{"country": country}]), document(0, text)], draft=True)
+    assert re.findall(r"\[DATE.*?]", built.text())[0] == expected
 
 
 def test_rtf_in_a_text_field_is_decoded_before_it_is_scrubbed(workspace):

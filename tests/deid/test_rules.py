@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from chartseal.deid import dates, profiles
 from chartseal.deid.fields import allow_list
-from chartseal.deid.ids import RowKeys
+from chartseal.deid.ids import row_keys
 from chartseal.deid.rollup import roll_up
 from chartseal.omop.parquet import schemas
 from chartseal.workspace import Keys
@@ -45,8 +45,7 @@ def test_the_offsets_left_are_those_that_fit_the_window(before, span, after, day
 
 
 def test_row_keys_are_distinct_positive_32_bit_integers():
-    key = RowKeys(KEYS, "DLA-1", "rows")
-    made = [key(serial) for serial in (*range(100_000), 2**31 - 2)]
+    made = row_keys(KEYS, "DLA-1", "rows", [*range(100_000), 2**31 - 2])
     assert len(set(made)) == len(made)
     assert 0 < min(made) < max(made) < 2**31
     assert made[:10] != sorted(made[:10])

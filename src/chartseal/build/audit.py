@@ -138,7 +138,7 @@ def _fetch(db: Connection, folder: Path, shards: int, order: list[bytes]) -> lis
     """Also records whose each note is, so that withdrawing its record finds it in the sample."""
     wanted, found, owners = set(order), {}, {}
     for shard in range(shards if order else 0):
-        for subject in load_subjects(folder, shard):
+        for subject in load_subjects(folder, shard).people:
             for note in (note for case in subject.cases for item in case.items for note in item.notes):
                 if note.ref in wanted:
                     owners[subject.number] = subject.derivations

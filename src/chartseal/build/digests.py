@@ -9,7 +9,7 @@ import msgspec
 
 from chartseal.workspace import Keys
 
-encode = msgspec.json.encode
+encode = msgspec.msgpack.Encoder().encode
 
 
 def unit_key(keys: Keys, licence: str, source_ref: bytes) -> bytes:

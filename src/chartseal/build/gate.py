@@ -1,7 +1,7 @@
 """The gate: the only code that makes a `Unit`. Whatever it cannot show to be releasable stays behind."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -90,7 +90,7 @@ class Gate:
         ]
         notes = [row | {"note_text": result.text} for row, result in shipped]
         tables = {
-            table: [_allowed(table, row, dropped_columns) for row in rows]
+            table: _allowed(table, rows, dropped_columns)
             for table, rows in {**candidate.rows, "note": notes}.items()
             if rows
         }
@@ -101,7 +101,7 @@ class Gate:
             passed = [note for note, reason in zip(candidate.notes, reasons, strict=True) if not reason]
             files |= self._gloss(candidate.unit_id, passed, files)
             files |= self._media(candidate, passed, person, renderer) if renderer else {}
-        languages = Counter[str]()
+        languages: defaultdict[str, int] = defaultdict(int)
         for _, result in shipped:
             languages[result.language] += len(result.text or "")
         withheld = {
@@ -110,7 +110,7 @@ class Gate:
         unit = Unit(
             candidate.unit_id,
             candidate.case.kind,
-            languages.most_common(1)[0][0] if languages else self.policy.notes.language,
+            max(languages, key=languages.__getitem__, default=self.policy.notes.language),
             split,
             person,
             tables,
@@ -147,9 +147,9 @@ def _series(candidate: Candidate) -> list[Media]:
     return [item.image for item in candidate.case.items if item.image]
 
 
-def _allowed(table: str, row: Row, dropped: Counter[str]) -> Row:
+def _allowed(table: str, rows: list[Row], dropped: Counter[str]) -> list[Row]:
     columns = allow_list().columns[table]
-    if columns.issuperset(row):
-        return row
-    dropped.update(f"{table}.{column}" for column in row.keys() - columns)
-    return {column: value for column, value in row.items() if column in columns}
+    if all(map(columns.issuperset, rows)):
+        return rows
+    dropped.update(f"{table}.{column}" for row in rows for column in row.keys() - columns)
+    return [{column: value for column, value in row.items() if column in columns} for row in rows]

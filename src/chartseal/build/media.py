@@ -50,7 +50,7 @@ class Renderer:
         pseudonyms = Pseudonyms(
             self.keys.mac("ids", "dicom", self.policy.licence.reference),
             str(self.person.id),
-            lambda day: calendar.release(day)[0],
+            lambda day: calendar[day][0],
             self.known,
             _SEXES.get(self.person.profile.get("sex") or "", ""),
         )

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -13,14 +14,15 @@ from chartseal import atomic
 from chartseal.build import digests, provenance, tools
 from chartseal.build.intake import Intake, Shards
 from chartseal.build.normalised import Carrier, Case, Item, PendingNote, Subject, Summary, Visit, subjects_path
-from chartseal.build.screening import Questions, Screen
+from chartseal.build.screening import Screen, questions
 from chartseal.build.work import Results, Work
-from chartseal.deid import dates, profiles
+from chartseal.deid import dates, profiles, regions
 from chartseal.deid.dates import Calendar
 from chartseal.omop.events import Event
 from chartseal.omop.terms import Term
 from chartseal.record import Chart, Coded, Encounter, Fact, Note, Record
 from chartseal.sources.tally import Outcome, Tally, type_of
+from chartseal.text.language import routing_of
 from chartseal.workspace import Policy
 from chartseal.workspace.derivations import text_ref
 from chartseal.workspace.notes import note_ref
@@ -55,13 +57,24 @@ def _normalise(shard: int, settings: Settings) -> Summary:
         if not cases:
             normaliser.tally["Patient", "dropped", "nothing that can be released is recorded of them"] += 1
             continue
-        birth, death = dates.shift(chart.patient.birth, calendar.days), calendar.release(chart.patient.death)[0]
+        birth, death = dates.shift(chart.patient.birth, calendar.days), calendar[chart.patient.death][0]
         unreleased = list(normaliser.unreleased(chart, calendar))
         derived = provenance.of_chart(settings.shards.keys, chart)
-        subjects.append(
-            Subject(chart.number, chart.ref, member.held_out, birth, death, chart.identity, cases, unreleased, derived)
+        day_first = regions.day_first(chart.patient.country, settings.policy.jurisdiction)
+        subject = Subject(
+            chart.number,
+            chart.ref,
+            member.held_out,
+            birth,
+            death,
+            day_first,
+            chart.identity,
+            cases,
+            unreleased,
+            derived,
         )
-        carried = _terms(cases) + Counter(event.term for _, event in unreleased)
+        subjects.append(msgspec.Raw(msgspec.msgpack.encode(subject)))
+        carried = _terms(subject, normaliser.events)
         carriers.append(
             Carrier(
                 chart.number,
@@ -71,7 +84,7 @@ def _normalise(shard: int, settings: Settings) -> Summary:
                 [(case.source_ref, case.row_count) for case in cases],
             )
         )
-    content = msgspec.msgpack.encode(subjects)
+    content = msgspec.msgpack.encode((subjects, normaliser.events))
     atomic.write(subjects_path(settings.folder, shard), content)
     days = sorted(normaliser.days)
     return Summary(
@@ -87,8 +100,8 @@ def _normalise(shard: int, settings: Settings) -> Summary:
 
 
 def extracted(chart: Chart, record: Record) -> bytes:
-    """What the digest of a unit's extract stage is a digest of."""
-    return digests.encode([replace(chart.patient, identity=None), record])
+    """What the digest of a unit's extract stage is a digest of. It is JSON, for an auditor to read."""
+    return msgspec.json.encode([replace(chart.patient, identity=None), record])
 
 
 class Normaliser:
@@ -96,22 +109,23 @@ class Normaliser:
         self.tally, self.note_tally = Tally(), Tally()
         self.notes: defaultdict[str, list[bytes]] = defaultdict(list)
         self.days: set[str] = set()
+        self.events: list[Event] = []
+        self._places: dict[Event, int] = {}
         self.has_images = False
         self._policy, self._keys = settings.policy, settings.shards.keys
         self._mapper = tools.mapper(settings.vocabulary, settings.policy)
-        self._questions = Questions(self._mapper.terms)
+        self._questions = questions(self._mapper.terms)
         self._withdrawn, self._withdrawn_texts = settings.shards.withdrawn, set[bytes]()
 
     def cases(self, chart: Chart, calendar: Calendar) -> list[Case]:
-        last = max(
-            (time for record in chart.records for time in _times(record) if calendar.release(time)[0]), default=""
-        )
+        times = {time for record in chart.records for time in _times(record)}
+        last = max((time for time in times if calendar[time][0]), default="")
         screen = Screen(self._questions, chart)
         self._withdrawn_texts = provenance.withdrawn_texts(self._keys, chart, self._withdrawn)
         cases = (self._case(chart, record, calendar, screen, last[:10]) for record in chart.records)
         return [case for case in cases if case]
 
-    def unreleased(self, chart: Chart, calendar: Calendar) -> Iterator[tuple[bytes, Event]]:
+    def unreleased(self, chart: Chart, calendar: Calendar) -> Iterator[tuple[bytes, int]]:
         """An encounter's reasons and listed diagnoses, and conditions that a date or a withdrawal keeps out."""
         conditions = {fact.key: fact for record in chart.records for fact in record.facts if fact.kind == "condition"}
         terms = self._mapper.terms
@@ -123,29 +137,30 @@ class Normaliser:
         ]
         for record in (*chart.records, *withdrawn):
             encounter, gone = record.encounter or Encounter(""), record in withdrawn
-            barred = gone or any(calendar.release(time)[1] for time in (record.start, encounter.end))
-            facts = [f for f in record.facts if f.kind == "condition" and (barred or calendar.release(f.start)[1])]
+            barred = gone or any(calendar[time][1] for time in (record.start, encounter.end))
+            facts = [f for f in record.facts if f.kind == "condition" and (barred or calendar[f.start][1])]
             facts += [conditions[key] for key in encounter.conditions if key in conditions]
             others = [f for f in record.facts if f.kind != "condition"] if gone else []
             codes = [*encounter.reasons, *(f.code for f in others), *(f.value.code for f in others if f.value)]
             reasons = (code for code in codes if any(map(terms.may_be_diagnosis, terms.of(code).terms)))
             for fact in (*facts, *(Fact("", kind="condition", code=code) for code in reasons)):
-                for event in self._mapper.events(fact, "", ""):
-                    yield record.source_ref, replace(event, term=replace(event.term, family="unreleased"), value=None)
+                for event in self._mapper.events(fact):
+                    term = replace(event.term, family="unreleased")
+                    yield record.source_ref, self._place(Event(term, event.kind, event.names))
 
     def _case(self, chart: Chart, record: Record, calendar: Calendar, screen: Screen, last_day: str) -> Case | None:
         encounter = record.encounter
-        dated = next((time for time in _times(record) if any(calendar.release(time))), "")
-        start, obstacle = calendar.release(dated or last_day)
-        end, end_obstacle = calendar.release(encounter.end if encounter else "")
+        dated = next((time for time in _times(record) if any(calendar[time])), "")
+        start, obstacle = calendar[dated or last_day]
+        end, end_obstacle = calendar[encounter.end if encounter else ""]
         if not start or end_obstacle:
             obstacle = obstacle or end_obstacle
             for entry in filter(None, (encounter, *record.facts)):
                 self._lose(entry.key, "withheld" if obstacle else "dropped", obstacle or "it has no date")
             return None
-        texts: set[str] = set()
+        texts: set[bytes] = set()
         # Of a document and the report that repeats it, the document is the one that is released.
-        facts = sorted(record.facts, key=lambda fact: type_of(fact.key) != "DocumentReference")
+        facts = sorted(record.facts, key=lambda fact: not fact.key.startswith("DocumentReference/"))
         items = [item for fact in facts if (item := self._item(fact, calendar, screen, start, texts))]
         if not (items or encounter):
             return None
@@ -159,7 +174,7 @@ class Normaliser:
         digest = digests.keyed(key, "extract", extracted(chart, record))
         reference_day = dated[:10] if len(start) >= 10 else ""
         with_notes = {record_ref(self._keys, fact.key) for fact in record.facts if fact.notes}
-        duplicates = sorted(with_notes - {item.ref for item in items})
+        duplicates = sorted(with_notes - {item.ref for item in items}) if with_notes else []
         if record.kind in ("transcript", "imaging"):
             names = {name for fact in record.facts if fact.media for name in (fact.encounter, fact.media.group)}
             duplicates += sorted(record_ref(self._keys, name) for name in names if name)
@@ -174,57 +189,64 @@ class Normaliser:
             items,
             duplicates,
             record.within,
+            1 + sum([len(item.events) + len(item.notes) for item in items]),
         )
 
-    def _item(self, fact: Fact, calendar: Calendar, screen: Screen, case_start: str, texts: set[str]) -> Item | None:
-        start, obstacle = calendar.release(fact.start)
+    def _item(self, fact: Fact, calendar: Calendar, screen: Screen, case_start: str, texts: set[bytes]) -> Item | None:
+        start, obstacle = calendar[fact.start]
         if obstacle := obstacle or (fact.media.withheld if fact.media else ""):
             self._lose(fact.key, "withheld", obstacle)
             return None
         if fact.media and fact.media.file and fact.media.kind == "imaging":
             self.has_images = True
-            return Item(type_of(fact.key), record_ref(self._keys, fact.key), [], [], 0, fact.media)
-        start, end = start or case_start, calendar.release(fact.end)[0]
+            return Item(type_of(fact.key), record_ref(self._keys, fact.key), media=fact.media)
+        start, end = start or case_start, calendar[fact.end][0]
         has_row = fact.kind != "note" and (fact.value or not any(part.kind == fact.kind for part in fact.parts))
-        events: list[Event] = []
+        events = []
         loss: tuple[Outcome, str] = ("dropped", "it is empty")
         notes, omitted = [], 0
         for each in (fact, *fact.parts):
-            own = self._mapper.events(each, start, end) if each is not fact or has_row else []
-            passed = [screened for event in own if (screened := screen.passed(each, event))]
-            if len(passed) < len(own):
+            passed = screen.passed(each, self._mapper.events(each), start) if has_row or each is not fact else []
+            if passed is None:
                 loss, omitted = ("dropped", _IDENTIFYING), omitted + 1
                 continue
-            events += passed
+            for event, number in passed:
+                events.append((self._place(event), number))
             for note in provenance.notes_of(each):
-                pending = self._note(note, each.code, start, texts)
+                pending = self._note(note, each.code, texts)
                 if isinstance(pending, PendingNote):
                     notes.append(pending)
                 else:
                     loss = pending
                     self.note_tally["", *pending] += 1
         if events or notes:
-            return Item(type_of(fact.key), record_ref(self._keys, fact.key), events, notes, omitted, fact.media)
+            ref = record_ref(self._keys, fact.key)
+            return Item(type_of(fact.key), ref, start, end, tuple(events), tuple(notes), omitted, fact.media)
         self._lose(fact.key, *loss)
         return None
 
-    def _note(self, note: Note, code: Coded, time: str, texts: set[str]) -> PendingNote | tuple[Outcome, str]:
+    def _note(self, note: Note, code: Coded, texts: set[bytes]) -> PendingNote | tuple[Outcome, str]:
         if note.unreadable:
             return "withheld", note.unreadable
-        if self._withdrawn_texts and text_ref(self._keys, note.text) in self._withdrawn_texts:
+        if not note.text or note.text.isspace():
+            return "dropped", "it is empty"
+        if (text := text_ref(self._keys, note.text)) in self._withdrawn_texts:
             return "withheld", "withdrawn"
-        words = " ".join(note.text.split())
-        if not words or words in texts:
-            return "dropped", "the same note is in another record" if words else "it is empty"
-        texts.add(words)
+        if text in texts:
+            return "dropped", "the same note is in another record"
+        texts.add(text)
         if not self._policy.notes.release:
             return "withheld", "the policy releases no notes"
-        languages, transcript = tools.language_of(note, self._policy), note.medium == "transcript"
-        pending = PendingNote(
-            note_ref(self._keys, note.text), note.text, *languages, transcript, time, self._kind_of(code)
-        )
+        ref, routing = note_ref(self._keys, note.text), routing_of(note.text)
+        languages, transcript = tools.language_of(note, routing.language, self._policy), note.medium == "transcript"
+        pending = PendingNote(ref, note.text, routing, *languages, transcript, self._kind_of(code))
         self.notes[pending.audit].append(pending.ref)
         return pending
+
+    def _place(self, event: Event) -> int:
+        if (place := self._places.setdefault(event, len(self.events))) == len(self.events):
+            self.events.append(event)
+        return place
 
     def _kind_of(self, code: Coded) -> Term | None:
         """The type of a visit or a note. A diagnosis in that place would escape the roll-up."""
@@ -239,12 +261,16 @@ class Normaliser:
 
 
 def _times(record: Record) -> list[str]:
-    return [record.start, *(fact.start for fact in record.facts)]
+    return [record.start, *map(attrgetter("start"), record.facts)]
 
 
-def _terms(cases: list[Case]) -> Counter[Term]:
-    items = [item for case in cases for item in case.items]
-    carried = Counter(term for item in items for event in item.events for term in event.terms)
+def _terms(subject: Subject, events: list[Event]) -> Counter[Term]:
+    items = [item for case in subject.cases for item in case.items]
+    carried = Counter[Term]()
+    for place, count in Counter([place for item in items for place, _ in item.events]).items():
+        for term in filter(None, events[place].terms):
+            carried[term] = carried.get(term, 0) + count
     carried.update(note.code for item in items for note in item.notes if note.code)
-    carried.update(case.visit.code for case in cases if case.visit and case.visit.code)
+    carried.update(case.visit.code for case in subject.cases if case.visit and case.visit.code)
+    carried.update(events[place].term for _, place in subject.unreleased)
     return carried

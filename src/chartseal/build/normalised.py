@@ -12,6 +12,7 @@ from chartseal.omop.terms import Term
 from chartseal.record import Identified, Identity, Media, Setting
 from chartseal.release import audit_key
 from chartseal.sources.tally import Outcome
+from chartseal.text.language import Routing
 from chartseal.workspace.derivations import Derivations
 
 Counts = list[tuple[tuple[str, Outcome, str], int]]
@@ -21,10 +22,10 @@ Counts = list[tuple[tuple[str, Outcome, str], int]]
 class PendingNote(Identified, frozen=True):
     ref: bytes
     text: str
+    routing: Routing
     language: str
     language_option: str
     transcript: bool
-    time: str
     code: Term | None
 
     @property
@@ -37,9 +38,12 @@ class Item(Identified, frozen=True):
 
     type: str
     ref: bytes
-    events: list[Event]
-    notes: list[PendingNote]
-    omitted: int
+    start: str = ""
+    end: str = ""
+    events: tuple[tuple[int, str], ...] = ()
+    """For each row: its event's place in the shard's list, and its number."""
+    notes: tuple[PendingNote, ...] = ()
+    omitted: int = 0
     media: Media | None = None
 
     @property
@@ -74,11 +78,8 @@ class Case(Identified, frozen=True):
 
     A recording or a series also has those of its encounter, and a series its own.
     """
-    within: tuple[bytes, ...] = ()
-
-    @property
-    def row_count(self) -> int:
-        return 1 + sum(len(item.events) + len(item.notes) for item in self.items)
+    within: tuple[bytes, ...]
+    row_count: int
 
 
 class Subject(Identified, frozen=True):
@@ -87,11 +88,19 @@ class Subject(Identified, frozen=True):
     held_out: bool
     birth: str
     death: str
+    day_first: bool | None
     identity: Identity
     cases: list[Case]
-    unreleased: list[tuple[bytes, Event]]
-    """Diagnoses that make no row, each with the `source_ref` of the record that named it."""
+    unreleased: list[tuple[bytes, int]]
+    """Diagnoses that make no row, as places of events, each with the `source_ref` of the record that named it."""
     derivations: Derivations
+
+
+class Subjects(Identified, frozen=True):
+    """The people of one shard, and each distinct event of theirs."""
+
+    people: list[Subject]
+    events: list[Event]
 
 
 class Carrier(Identified, frozen=True):
@@ -145,5 +154,5 @@ def subjects_path(folder: Path, shard: int) -> Path:
     return folder / f"{shard}.subjects"
 
 
-def load_subjects(folder: Path, shard: int) -> list[Subject]:
-    return msgspec.msgpack.decode(subjects_path(folder, shard).read_bytes(), type=list[Subject])
+def load_subjects(folder: Path, shard: int) -> Subjects:
+    return msgspec.msgpack.decode(subjects_path(folder, shard).read_bytes(), type=Subjects)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from msgspec import Struct
+import msgspec
 
 from chartseal import atomic, parallel
 from chartseal.build import digests, intake, normalise
@@ -12,7 +12,7 @@ from chartseal.sources.tally import Tally
 from chartseal.workspace import Workspace
 
 
-class Opening(Struct, frozen=True):
+class Opening(msgspec.Struct, frozen=True):
     """`digest` equals the `output_digest` of the unit's extract event, unless the source has changed since."""
 
     file: Path
@@ -42,5 +42,5 @@ def open_digest(
         raise RefusedError("The unit's record is not in these sources. Give the sources that it was built from.")
     key, path = digests.unit_key(workspace.keys, *unit), workspace.vault / "openings" / f"{unit_id}.json"
     path.parent.mkdir(exist_ok=True)
-    atomic.write(path, digests.encode({"key": key.hex(), "message": "extract\0" + content.decode()}))
+    atomic.write(path, msgspec.json.encode({"key": key.hex(), "message": "extract\0" + content.decode()}))
     return Opening(path, digests.keyed(key, "extract", content).hex())

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Set
 
-from chartseal.build.carriers import Rewriting
 from chartseal.build.normalised import Case, Subject
 from chartseal.omop.rows import first_day
-from chartseal.omop.terms import MAX_SOURCE_VALUE, Term
+from chartseal.omop.terms import MAX_SOURCE_VALUE
 from chartseal.record import Chart, Fact, Note
 from chartseal.sources.documents import as_read
 from chartseal.workspace import Keys
@@ -44,31 +43,17 @@ def withdrawn_texts(keys: Keys, chart: Chart, withdrawn: Set[bytes]) -> set[byte
     return remembered.union(*(_texts(keys, entry) for _, entry in chart.withdrawn if isinstance(entry, Fact)))
 
 
-def stamped(subject: Subject, rewriting: Rewriting, sensitive: str | None, period: tuple[str, str]) -> Derivations:
-    """Adds the records behind what every unit repeats: the sensitive value, and the observation period's two ends."""
-    is_sensitive = _Labelled(rewriting, sensitive)
+def stamped(subject: Subject, sensitive: Set[int], period: tuple[str, str]) -> Derivations:
+    """Adds the records behind what every unit repeats: the sensitive value, and the observation period's two ends.
+
+    `sensitive` holds the places of the events that are released under the person's sensitive value.
+    """
     behind = [
-        (case, item.ref)
-        for case in subject.cases
-        for item in case.items
-        for event in item.events
-        if is_sensitive[event.term]
+        (case, item.ref) for case in subject.cases for item in case.items for at, _ in item.events if at in sensitive
     ]
     behind += [each for day in period for each in _on_day(subject.cases, day)]
     refs = {ref for _, ref in behind} | {case.visit.ref for case, _ in behind if case.visit}
     return subject.derivations._replace(stamped=sorted(refs))
-
-
-class _Labelled(dict[Term, bool]):
-    """Whether a term is released under one label."""
-
-    def __init__(self, rewriting: Rewriting, label: str | None) -> None:
-        self._rewriting, self._label = rewriting, label
-
-    def __missing__(self, term: Term) -> bool:
-        released = self._rewriting.terms.get(term, term)
-        self[term] = released is not None and released.label == self._label
-        return self[term]
 
 
 def _on_day(cases: list[Case], day: str) -> Iterator[tuple[Case, bytes]]:
@@ -77,8 +62,7 @@ def _on_day(cases: list[Case], day: str) -> Iterator[tuple[Case, bytes]]:
     yield from visits
     for case in () if visits else cases:
         for item in case.items:
-            times = [*(t for event in item.events for t in (event.start, event.end)), *(n.time for n in item.notes)]
-            if day in map(first_day, times):
+            if day in (first_day(item.start), first_day(item.end)):
                 yield case, item.ref
 
 

@@ -1,7 +1,7 @@
 """The last pass over one shard: de-identify, gate, sign and write. Only gated units are written."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from chartseal.build import digests, provenance, tools
 from chartseal.build.candidates import Candidate, CandidateNote, Deidentifier, Rules
@@ -30,6 +31,7 @@ from chartseal.workspace.releases import Shipped, Slot
 
 _BATCH_CHARACTERS = 2**21
 _NEWBORN_DAYS = 28
+_CODE_COLUMNS = [(name, f"{code}_concept_id", f"{code}_source_value") for name, code, _, _ in TABLES.values()]
 _SUPPRESSED = "no class of k people and l values could take the person"
 _RARE = "a rare code that no broader one could take"
 
@@ -89,7 +91,7 @@ class _Prepared(NamedTuple):
     subject: Subject
     person: Person
     deidentifier: Deidentifier
-    candidates: list[Candidate]
+    slots: list[Slot]
 
 
 def orders_path(folder: Path, shard: int) -> Path:
@@ -111,29 +113,19 @@ class _Shard:
         self._orders = msgspec.msgpack.decode(orders_path(settings.folder, shard).read_bytes(), type=Orders)
         policy, keys = settings.gate.policy, settings.keys
         self._licence = policy.licence.reference
-        self._rules = Rules(
-            policy,
-            keys,
-            tools.mapper(settings.vocabulary, policy).terms,
-            Rewriting(dict(self._orders.terms), self._orders.rare),
-            settings.gate.decisions,
-            settings.time.year,
-            ids.RowKeys(keys, self._licence, "people"),
-            ids.RowKeys(keys, self._licence, "rows"),
-        )
+        self._subjects = load_subjects(settings.subjects, shard)
+        terms = tools.mapper(settings.vocabulary, policy).terms
+        rewriting, events = Rewriting(dict(self._orders.terms), self._orders.rare), self._subjects.events
+        self._rules = Rules(policy, keys, terms, rewriting, settings.gate.decisions, settings.time.year, events)
         self._chainer = Chainer(keys.signer(), settings.time)
-        self._written, self._tables = Written(), defaultdict[str, list[Row]](list)
+        self._written, self._tables = Written(), parquet.Tables()
         self._tally, self._note_tally = Tally(), Tally()
         self._dropped_fields, self._splits = Counter[str](), Counter[str]()
 
     def write(self) -> Written:
         for batch in self._batches():
             notes = [
-                note
-                for each in batch
-                for candidate in each.candidates
-                for note in candidate.notes
-                if not self._gate.bars(note, each.person)
+                note for each in batch for note in each.deidentifier.notes if not self._gate.bars(note, each.person)
             ]
             spoken = {note.document.id for note in notes if note.source.transcript}
             results = tools.recognise(self._rules.policy, [note.document for note in notes], spoken)
@@ -144,12 +136,10 @@ class _Shard:
             for each in batch:
                 self._release(each)
         written = self._written
-        written.locations = {row["location_id"]: row for row in self._tables.pop("location", [])}
-        parquet.write_shard(rows_path(self._settings.folder, self._shard), self._tables)
+        batches = self._tables.write(rows_path(self._settings.folder, self._shard))
         for domain, table in TABLES.items():
-            rows = self._tables[table.name]
-            written.rows[domain] = len(rows)
-            written.mapped[domain] = sum(bool(row[f"{table.code}_concept_id"]) for row in rows)
+            concepts = batches[table.name][f"{table.code}_concept_id"].to_numpy() if table.name in batches else ()
+            written.rows[domain], written.mapped[domain] = len(concepts), int(np.count_nonzero(concepts))
         written.tally, written.note_tally = list(self._tally.items()), list(self._note_tally.items())
         written.splits, written.dropped_fields = self._splits, +self._dropped_fields
         return written
@@ -158,27 +148,27 @@ class _Shard:
         """The recogniser is quickest on many notes at once."""
         batch: list[_Prepared] = []
         size = 0
-        for subject in load_subjects(self._settings.subjects, self._shard):
+        for subject in self._subjects.people:
             if subject.number not in self._orders.people:
                 self._suppress(subject)
                 continue
             labels, sensitive, slots = self._orders.people[subject.number]
             person = Person(ids.person_id(self._settings.keys, self._licence, subject.ref), {**labels}, sensitive)
             deidentifier = Deidentifier(self._rules, subject, person, self._dropped_fields)
-            batch.append(_Prepared(subject, person, deidentifier, deidentifier.candidates(slots)))
-            size += 2**10 + sum(len(note.source.text) for each in batch[-1].candidates for note in each.notes)
+            batch.append(_Prepared(subject, person, deidentifier, slots))
+            size += 2**10 + sum(len(note.source.text) for note in deidentifier.notes)
             if size > _BATCH_CHARACTERS:
                 yield batch
                 batch, size = [], 0
         yield batch
 
     def _release(self, prepared: _Prepared) -> None:
-        subject, person, deidentifier, candidates = prepared
+        subject, person, deidentifier, slots = prepared
         split = self._rules.policy.splits.of(self._settings.keys.mac("splits", "person", subject.ref))
         split = "test" if subject.held_out and split == "train" else split
         shipped: list[Unit] = []
         first = None
-        for candidate in candidates:
+        for candidate in deidentifier.candidates(slots):
             renderer = self._renderer(prepared) if candidate.case.kind in ("transcript", "imaging") else None
             admitted, reasons = self._gate.admit(
                 candidate, person, split, deidentifier.known, self._dropped_fields, renderer
@@ -196,10 +186,10 @@ class _Shard:
             self._ship(*first, shipped)
         self._splits[split] += len(shipped)
         self._tally["Patient", "released", ""] += 1
-        period = deidentifier.first, deidentifier.last
-        derived = provenance.stamped(subject, self._rules.rewriting, person.sensitive, period)
+        period = deidentifier.period
+        derived = provenance.stamped(subject, self._rules.labelled[person.sensitive], period)
         self._written.derivations.append((subject.number, derived))
-        self._written.outlines.append(self._outline(subject, deidentifier.first, shipped))
+        self._written.outlines.append(self._outline(subject, period[0], shipped))
 
     def _renderer(self, prepared: _Prepared) -> Renderer:
         settings, known = self._settings, prepared.deidentifier.known
@@ -215,8 +205,7 @@ class _Shard:
         passed = [
             (note, note.result.text or "", each.deidentifier.known)
             for each in batch
-            for candidate in each.candidates
-            for note in candidate.notes
+            for note in each.deidentifier.notes
             if note.result and note.result.language.partition("-")[0] != "en"
             if not self._gate.withholds(note, each.person, each.deidentifier.known)
         ]
@@ -229,7 +218,8 @@ class _Shard:
         """`shipped` holds this person's units so far."""
         case, unit, content = candidate.case, admitted.unit, admitted.unit.encode()
         key = digests.unit_key(self._settings.keys, self._licence, case.source_ref)
-        normalised = digests.keyed(key, "normalise", digests.encode(case))
+        events = [self._rules.events[place] for item in case.items for place, _ in item.events]
+        normalised = digests.keyed(key, "normalise", digests.encode([case, events]))
         placed = digests.keyed(key, "risk", digests.encode([normalised, unit.person]))
         texts = [note.result and note.result.text for note in candidate.notes]
         scrubbed = digests.keyed(key, "deid", digests.encode([candidate.rows, texts]))
@@ -241,8 +231,10 @@ class _Shard:
         self._writer.add(unit.unit_id, content, chain, admitted.files)
         self._written.shipped.append(Shipped.of(unit.unit_id, records, chain))
         for table, rows in unit.omop.items():
-            if not (shipped and table in SHARED_TABLES):
-                self._tables[table] += rows
+            if table == "location":
+                self._written.locations |= {row["location_id"]: row for row in rows}
+            elif not (shipped and table in SHARED_TABLES):
+                self._tables.add(table, rows)
         shipped.append(unit)
 
     def _account(self, subject: Subject, candidate: Candidate, reasons: list[str], images_barred: str) -> list[bytes]:
@@ -280,10 +272,10 @@ class _Shard:
     def _outline(self, subject: Subject, first: str, units: list[Unit]) -> Outline:
         days = sorted({date.fromisoformat(first_day(case.start)) for case in subject.cases})
         codes = [
-            row[f"{table.code}_concept_id"] or row.get(f"{table.code}_source_value")
+            row[concept] or row.get(source_value)
             for unit in units
-            for table in TABLES.values()
-            for row in unit.omop.get(table.name, ())
+            for table, concept, source_value in _CODE_COLUMNS
+            for row in unit.omop.get(table, ())
         ]
         exact = self._rules.policy.dates.precision == "day"
         born = date.fromisoformat(subject.birth) if len(subject.birth) == 10 else None

@@ -17,7 +17,6 @@ from chartseal.text import (
     ClinicalPrivacyProcessor,
     ClinicalPrivacyResult,
     Known,
-    detect_language,
     load_processor,
 )
 from chartseal.text.tagger import Tagger
@@ -60,12 +59,11 @@ def trained_on(policy: Policy) -> Callable[[str], bool]:
 
 
 def options(policy: Policy, language: str = "auto") -> ClinicalPrivacyOptions:
-    return ClinicalPrivacyOptions(language=language, profile="release", wide=policy.notes.wide)
+    return _options(language, policy.notes.wide)
 
 
-def language_of(note: Note, policy: Policy) -> tuple[str, str]:
+def language_of(note: Note, detected: str, policy: Policy) -> tuple[str, str]:
     """A note's language, and what to tell the recogniser. Systems declare their default, so the text comes first."""
-    detected = detect_language(note.text)
     declared = note.language.replace("_", "-").partition("-")[0].lower()
     if detected != "und":
         return detected, detected if detected == declared else "auto"
@@ -94,6 +92,12 @@ def _is_day(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+@lru_cache
+def _options(language: str, wide: bool) -> ClinicalPrivacyOptions:
+    """The processor checks each distinct object once."""
+    return ClinicalPrivacyOptions(language=language, profile="release", wide=wide)
 
 
 @lru_cache(maxsize=1)

@@ -36,22 +36,22 @@ def first_year(release_year: int) -> int:
     return release_year + 1 - OLDEST_AGE
 
 
-class Calendar:
-    """One person's times, as they may be released."""
+class Calendar(dict[str, tuple[str, str]]):
+    """For each of a person's times: the time to release, or nothing and the reason. An unknown time has no reason."""
 
     def __init__(self, days: int, rules: Dates, release_year: int) -> None:
         self.days = days
         self._length = 4 if rules.precision == "year" else 19
         self._first_year, self._last_year = str(first_year(release_year)), str(release_year + _YEARS_AHEAD)
         self._earliest, self._latest = str(rules.earliest or date.min), str(rules.latest or date.max)
-        self._seen: dict[str, tuple[str, str]] = {"": ("", "")}
 
-    def release(self, time: str) -> tuple[str, str]:
-        """The time to release, or nothing and the reason. An unknown time is nothing, for no reason."""
-        if time not in self._seen:
-            unknown = time[:10] in PLACEHOLDERS or time[:4] > self._last_year
-            self._seen[time] = ("", "") if unknown else self._release(shift(time, self.days))
-        return self._seen[time]
+    def __missing__(self, time: str) -> tuple[str, str]:
+        unknown = not time or time[:10] in PLACEHOLDERS or time[:4] > self._last_year
+        self[time] = released = ("", "") if unknown else self._release(shift(time, self.days))
+        return released
+
+    def __repr__(self) -> str:
+        return "<Calendar: identified>"
 
     def _release(self, shifted: str) -> tuple[str, str]:
         day = shifted[:10]

@@ -1,34 +1,34 @@
 """Released ids. They are stable within a licence, unrelated across licences, and say nothing of order."""
 
 import hashlib
-from array import array
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import numpy.typing as npt
 
 from chartseal.workspace.keys import Keys
 
 _ROUNDS = 4
 
 
-class RowKeys:
+def row_keys(keys: Keys, licence: str, use: str, serials: Sequence[int]) -> list[int]:
     """A keyed permutation of the positive 32-bit integers, which the CDM's keys must be: a hash would collide.
 
     It is a Feistel network on 15 and 16 bits, whose round functions are tables of keyed random numbers.
     """
+    high, low = np.divmod(np.array([-1, *serials], np.int64) + 1, 2**16)
+    for table in _tables(keys.mac("ids", f"permutation {use}", licence)):
+        high ^= table[low] >> 1
+        low ^= table[2**16 :][high]
+    # 0 is not a key. The one serial that would get it takes the key of serial -1, which is spare.
+    spare, *made = (high << 16 | low).tolist()
+    return [key or spare for key in made]
 
-    def __init__(self, keys: Keys, licence: str, use: str) -> None:
-        stream = hashlib.shake_256(keys.mac("ids", f"permutation {use}", licence)).digest(_ROUNDS * 3 * 2**16)
-        table = array("H", stream)
-        self._rounds = [
-            (table[at : at + 2**16], table[at + 2**16 : at + 3 * 2**15]) for at in range(0, len(table), 3 * 2**15)
-        ]
 
-    def __call__(self, serial: int) -> int:
-        high, low = divmod(serial + 1, 2**16)
-        while True:
-            for by_low, by_high in self._rounds:
-                high ^= by_low[low] >> 1
-                low ^= by_high[high]
-            if high or low:
-                return high << 16 | low
+@lru_cache(maxsize=2)
+def _tables(secret: bytes) -> npt.NDArray[np.uint16]:
+    return np.frombuffer(hashlib.shake_256(secret).digest(_ROUNDS * 3 * 2**16), "<u2").reshape(_ROUNDS, -1)
 
 
 def person_id(keys: Keys, licence: str, person_ref: bytes) -> str:

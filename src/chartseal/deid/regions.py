@@ -44,22 +44,31 @@ _COUNTRY_NAMES = {
     "NEDERLAND": "NL",
     "ITALIA": "IT",
 }
+# Countries that use both orders, such as Canada, or that put the year first, are left out.
+_DAY_FIRST = dict.fromkeys(("US", "PR", "GU", "VI", "AS", "MP"), False) | dict.fromkeys(
+    "AR AT AU BE BR CH CL CO CY CZ DE DK ES FI FR GB GR IE IL IN IT LU MT MX NL NO NZ PL PT RO SG SK".split(),  # noqa: SIM905
+    True,
+)
 _NUTS_COUNTRIES = {"EL": "GR", "UK": "GB"}
 _NUTS3 = re.compile(r"[A-Z]{2}[0-9A-Z]{3}")
 
 
 def region(country: str, state: str, postcode: str, jurisdiction: str, postcode_tables: Sequence[str]) -> str:
     """An address that names no country is in the controller's."""
-    country = country.strip().upper()
-    known = iso3166.countries.get(_COUNTRY_NAMES.get(country, country) or jurisdiction, None)
-    if known is None or not (country or state or postcode):
+    code = _country(country, jurisdiction)
+    if not code or not (country.strip() or state or postcode):
         return MISSING
-    code = str(known.alpha2)
     if code == "US":
         return _US_STATES.get(state.strip().upper(), code)
     table, plain = _nuts2(tuple(postcode_tables)), _plain(postcode)
     # Where postcodes end in letters, as Dutch ones do, Eurostat may list only the digits.
     return table.get((code, plain)) or table.get((code, re.sub(r"[A-Z]+$", "", plain))) or code
+
+
+def day_first(country: str, jurisdiction: str) -> bool | None:
+    """Whether 03/04/2020 is in April, where the controller's country and the patient's have one settled custom."""
+    customs = {_DAY_FIRST.get(code) for code in (jurisdiction, _country(country, jurisdiction))}
+    return customs.pop() if len(customs) == 1 else None
 
 
 def path(value: str) -> list[str]:
@@ -68,6 +77,12 @@ def path(value: str) -> list[str]:
     if value in _US_REGIONS:
         return [value, _US_REGIONS[value], country, "*"]
     return [value, value[:3], country, "*"] if len(value) == 4 else [value, value, value, "*"]
+
+
+def _country(name: str, jurisdiction: str) -> str:
+    name = name.strip().upper()
+    known = iso3166.countries.get(_COUNTRY_NAMES.get(name, name) or jurisdiction, None)
+    return str(known.alpha2) if known else ""
 
 
 @cache

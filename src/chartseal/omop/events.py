@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chartseal.omop.terms import MAX_SOURCE_VALUE, ROUTED_DOMAINS, Family, Term, Terms
-from chartseal.record import Coded, Fact, Identified, Kind, Value
+from chartseal.record import Coded, Fact, Identified, Kind, Supply, Value
 
 _DOMAINS: dict[Kind, str] = {
     "condition": "Condition",
@@ -22,16 +22,17 @@ _FINDING_CLASSES = ("Clinical Finding", "Disorder", "Context-dependent")
 _ALLERGIC_DISPOSITION = 43530807
 
 
-class Event(Identified, frozen=True):
-    """A row before it has keys. `names` is what the source called a diagnosis, for masking it in notes."""
+class Event(Identified, frozen=True, cache_hash=True):
+    """What a row says, apart from its keys, its times and its number. Many rows say the same, so it is worked out once.
+
+    `names` is what the source called a diagnosis, for masking it in notes.
+    """
 
     term: Term
     kind: Kind
-    start: str
-    end: str = ""
     names: tuple[str, ...] = ()
     provisional: bool = False
-    number: str = ""
+    numeric: bool = False
     comparator: str = ""
     low: float | None = None
     high: float | None = None
@@ -44,13 +45,13 @@ class Event(Identified, frozen=True):
     instructions: Term | None = None
 
     @property
-    def terms(self) -> list[Term]:
-        return [term for term in (self.term, self.value, self.unit, self.route, self.instructions) if term]
+    def terms(self) -> tuple[Term | None, ...]:
+        return self.term, self.value, self.unit, self.route, self.instructions
 
     @property
     def diverted(self) -> bool:
         """Its concept's table has no place for its result, so it goes to OBSERVATION under its source code."""
-        has_result = self.number or self.value
+        has_result = self.numeric or self.value
         return bool(has_result) and self.term.domain not in _HOLD_VALUES and self.kind in ("measurement", "observation")
 
 
@@ -64,25 +65,33 @@ class Mapper:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self._routed = lru_cache(2**17)(self._route)
-        self._answer = lru_cache(2**17)(self._coded_value)
+        self._known = lru_cache(2**14)(self._events)
 
-    def events(self, fact: Fact, start: str, end: str) -> list[Event]:
+    def events(self, fact: Fact) -> tuple[Event, ...]:
         """The fact's own rows, without those of its parts."""
+        if value := fact.value:
+            text = value.text if len(value.text.strip()) <= MAX_SOURCE_VALUE else ""
+            value = replace(value, number=value.number and "0", text=text)
+        return self._known(fact.code, fact.kind, fact.provisional, fact.supply, value)
+
+    def _events(
+        self, code: Coded, kind: Kind, provisional: bool, supply: Supply | None, value: Value | None
+    ) -> tuple[Event, ...]:
         events = []
-        for term, implied, names in self._routed(fact.code, fact.kind):
-            event = Event(term, fact.kind, start, end, names, fact.provisional, value=implied)
-            if supply := fact.supply:
+        for term, implied, names in self._routed(code, kind):
+            event = Event(term, kind, names, provisional, value=implied)
+            if supply:
                 route = self.terms.of(supply.route).terms[0] if supply.route else None
                 event = replace(
                     event,
-                    quantity=supply.quantity,
+                    quantity=_unsigned_zero(supply.quantity),
                     days=supply.days,
                     refills=supply.refills,
                     route=route if not route or route.domain == "Route" else replace(route, concept=0),
                     instructions=Term(source_value=supply.instructions.strip()) if supply.instructions else None,
                 )
-            events += self._with_result(event, fact.code, fact.value) if fact.value else [event]
-        return events
+            events += self._with_result(event, code, value) if value else [event]
+        return tuple(events)
 
     def _with_result(self, event: Event, code: Coded, value: Value) -> list[Event]:
         term = event.term
@@ -92,23 +101,22 @@ class Mapper:
             # The answer may be no, so it is not this person's diagnosis. Yet the question names one.
             event = replace(event, term=replace(term, family="mention"), names=event.names or _displays(code))
         text = value.text.strip()
-        answers = self._answer(value.code) if value.code else (event.value,)
-        if 0 < len(text) <= MAX_SOURCE_VALUE and not value.code:
+        answers = self._coded_value(value.code) if value.code else (event.value,)
+        if text and not value.code:
             answers = (Term(source_value=text),)
         elif not (answers[0] or value.number or term.domain in _HOLD_VALUES):
             answers = (Term(),)
         event = replace(
             event,
-            number=value.number,
+            numeric=bool(value.number),
             comparator=value.comparator,
-            low=value.low,
-            high=value.high,
-            value=answers[0],
+            low=_unsigned_zero(value.low),
+            high=_unsigned_zero(value.high),
             unit=self.terms.unit(value.unit) if value.unit else None,
         )
         if value.code and any(answer and answer.family == "mention" for answer in answers):
             event = replace(event, names=event.names + _displays(value.code))
-        return [event, *(replace(event, value=answer) for answer in answers[1:])]
+        return [replace(event, value=answer) for answer in answers]
 
     def _route(self, code: Coded, kind: Kind) -> list[_Routed]:
         terms, values = self.terms.of(code)
@@ -141,6 +149,11 @@ class Mapper:
 
     def _as_value(self, term: Term) -> Term:
         return replace(term, family="mention") if self.terms.may_be_diagnosis(term) else term
+
+
+def _unsigned_zero(number: float | None) -> float | None:
+    """-0.0 equals 0.0, so a cache would answer with whichever its worker had met first."""
+    return None if number is None else number + 0.0
 
 
 def _displays(code: Coded) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The units' rows as CDM 5.4 tables. Each shard writes its rows, and the shards are then joined in order."""
 
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
@@ -14,6 +15,7 @@ from chartseal import atomic
 from chartseal.omop.rows import Row
 
 _ROW_GROUP_BYTES = 8 * 2**20
+_CHUNK_ROWS = 256
 
 
 @cache
@@ -22,9 +24,25 @@ def schemas() -> dict[str, pa.Schema]:
     return {table: pa.schema(tuple(column.split(":")) for column in tables[table].split()) for table in tables}
 
 
-def write_shard(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:
-    batches = {table: _batch(table, rows[table]).serialize().to_pybytes() for table in rows}
-    atomic.write(path, msgspec.msgpack.encode(batches))
+class Tables:
+    """One shard's rows. They go into Arrow a few at a time, while they are still in the processor's cache."""
+
+    def __init__(self) -> None:
+        self._waiting: defaultdict[str, list[Row]] = defaultdict(list)
+        self._chunks: defaultdict[str, list[pa.StructArray]] = defaultdict(list)
+
+    def add(self, table: str, rows: Sequence[Row]) -> None:
+        waiting = self._waiting[table]
+        waiting += rows
+        if len(waiting) >= _CHUNK_ROWS:
+            self._chunks[table].append(_chunk(table, waiting))
+            waiting.clear()
+
+    def write(self, path: Path) -> dict[str, pa.RecordBatch]:
+        batches = {table: _batch(table, rows, self._chunks[table]) for table, rows in self._waiting.items()}
+        content = {table: memoryview(batch.serialize()) for table, batch in batches.items()}
+        atomic.write(path, msgspec.msgpack.encode(content))
+        return batches
 
 
 def join_shards(shards: Iterable[Path], folder: Path, once: Mapping[str, Sequence[Row]]) -> None:
@@ -55,9 +73,15 @@ def join_shards(shards: Iterable[Path], folder: Path, once: Mapping[str, Sequenc
             writer.close()
 
 
-def _batch(table: str, rows: Sequence[Row]) -> pa.RecordBatch:
-    schema = schemas()[table]
-    as_written = pa.struct(
-        (field.name, pa.string() if pa.types.is_temporal(field.type) else field.type) for field in schema
-    )
-    return pa.RecordBatch.from_struct_array(pa.array(rows, as_written)).cast(schema)
+def _batch(table: str, rows: Sequence[Row], before: Sequence[pa.StructArray] = ()) -> pa.RecordBatch:
+    return pa.RecordBatch.from_struct_array(pa.concat_arrays([*before, _chunk(table, rows)])).cast(schemas()[table])
+
+
+def _chunk(table: str, rows: Sequence[Row]) -> pa.StructArray:
+    return pa.array(rows, _as_written(table))
+
+
+@cache
+def _as_written(table: str) -> pa.StructType:
+    fields = schemas()[table]
+    return pa.struct((field.name, pa.string() if pa.types.is_temporal(field.type) else field.type) for field in fields)

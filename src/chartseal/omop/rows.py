@@ -1,6 +1,8 @@
 """CDM 5.4 rows. A null column is left out, and a date is an ISO string."""
 
 from datetime import date, timedelta
+from functools import cache
+from sys import intern
 from typing import Any, NamedTuple
 
 from chartseal.omop.events import Event
@@ -60,33 +62,22 @@ class Rows:
     def __init__(self, vocabulary: Vocabulary, person_id: int) -> None:
         self._known, self._person_id = vocabulary.or_zero, person_id
 
-    def event(self, event: Event, key: int, visit_id: int | None) -> tuple[str, Row]:
-        """Returns the row's domain too."""
-        term, diverted = event.term, event.diverted
-        domain = "Observation" if diverted else term.domain
-        name, code, start, end = TABLES[domain]
-        row: Row = {
-            f"{name}_id": key,
-            "person_id": self._person_id,
-            f"{code}_concept_id": 0 if diverted else term.concept,
-            f"{code}_type_concept_id": self._known(_TYPES.get(event.kind, _EHR)),
-            f"{code}_source_concept_id": term.source_concept,
-        }
-        _put(row, f"{code}_source_value", term.source_value or None)
-        _put(row, "visit_occurrence_id", visit_id)
-        _put_time(row, start, event.start)
-        if domain == "Drug":
-            self._add_supply(row, event)
-        elif not end:
-            self._add_result(row, event, domain)
-        elif event.end:
-            _put_end(row, end, event.start, event.end)
-        if domain == "Condition" and event.provisional:
-            row |= {
-                "condition_status_concept_id": self._known(_PRELIMINARY),
-                "condition_status_source_value": "provisional",
-            }
-        return domain, row
+    def event(self, form: "Form", key: int, visit_id: int | None, start: str, end: str, number: str) -> Row:
+        event, (_, _, start_stem, end_stem), key_column, fixed = form
+        row = {**fixed, key_column: key, "person_id": self._person_id}
+        if visit_id:
+            row["visit_occurrence_id"] = visit_id
+        _put_time(row, start_stem, start)
+        if start_stem == "drug_exposure_start":
+            _put_drug_end(row, start, end)
+        elif end_stem and end:
+            _put_end(row, end_stem, start, end)
+        elif number and not end_stem:
+            row["value_as_number"] = float(number)
+            comparator = event.comparator if event.comparator in _OPERATORS else ""
+            fits = len(comparator + number) <= MAX_SOURCE_VALUE
+            row["value_source_value"] = comparator + (number if fits else repr(row["value_as_number"]))
+        return row
 
     def visit(self, key: int, setting: Setting, code: Term | None, start: str, end: str) -> Row:
         row = {
@@ -100,13 +91,13 @@ class Rows:
         _put_end(row, "visit_end", start, end or start)
         return row
 
-    def note(self, key: int, visit_id: int | None, code: Term | None, time: str, text: str, language: str) -> Row:
+    def note(self, key: int, visit_id: int | None, code: Term | None, time: str, language: str) -> Row:
+        """Without its text."""
         row = {
             "note_id": key,
             "person_id": self._person_id,
             "note_type_concept_id": self._known(_EHR),
             "note_class_concept_id": code.concept if code else 0,
-            "note_text": text,
             "encoding_concept_id": self._known(_UTF8),
             "language_concept_id": self._known(_LANGUAGES.get(language.partition("-")[0], 0)),
         }
@@ -142,41 +133,35 @@ class Rows:
         _put_time(row, "death", time)
         return row
 
-    def _add_supply(self, row: Row, event: Event) -> None:
-        days = event.days if event.days and 0 < event.days <= _MAX_DAYS_SUPPLY else None
-        end = event.end or event.start
-        if days and not event.end and len(event.start) >= 10:
-            end = str(date.fromisoformat(event.start[:10]) + timedelta(days - 1))
-        _put_end(row, "drug_exposure_end", event.start, end)
-        _put(row, "verbatim_end_date", row["drug_exposure_end_date"] if event.end else None)
-        _put(row, "days_supply", days)
-        _put(row, "quantity", event.quantity)
-        _put(row, "refills", event.refills if 0 <= (event.refills or 0) <= _MAX_INTEGER else None)
-        _put(row, "sig", (event.instructions and event.instructions.source_value) or None)
-        if event.route:
-            row["route_concept_id"] = event.route.concept
-            _put(row, "route_source_value", event.route.source_value or None)
 
-    def _add_result(self, row: Row, event: Event, domain: str) -> None:
-        measured = domain == "Measurement"
-        if value := event.value:
-            row["value_as_concept_id"] = value.concept
-            _put(row, "value_source_value", value.source_value or None)
-            if not (measured or value.vocabulary or value.concept):
-                _put(row, "value_as_string", value.source_value or None)
-        if event.number:
-            row["value_as_number"] = float(event.number)
-            comparator = event.comparator if event.comparator in _OPERATORS else ""
-            fits = len(comparator + event.number) <= MAX_SOURCE_VALUE
-            row["value_source_value"] = comparator + (event.number if fits else repr(row["value_as_number"]))
-            if measured and comparator:
-                row["operator_concept_id"] = self._known(_OPERATORS[comparator])
-        if event.unit:
-            row["unit_concept_id"] = event.unit.concept
-            _put(row, "unit_source_value", event.unit.source_value or None)
-        if measured:
-            _put(row, "range_low", event.low)
-            _put(row, "range_high", event.high)
+class Form(NamedTuple):
+    """The table of an event's rows, and the columns that they all have alike."""
+
+    event: Event
+    table: Table
+    key_column: str
+    fixed: Row
+
+    @classmethod
+    def of(cls, event: Event, vocabulary: Vocabulary) -> "Form":
+        term, known = event.term, vocabulary.or_zero
+        domain = "Observation" if event.diverted else term.domain
+        name, code, _, end = table = TABLES[domain]
+        row: Row = {
+            f"{code}_concept_id": 0 if event.diverted else term.concept,
+            f"{code}_type_concept_id": known(_TYPES.get(event.kind, _EHR)),
+            f"{code}_source_concept_id": term.source_concept,
+        }
+        _put(row, f"{code}_source_value", term.source_value or None)
+        if domain == "Drug":
+            _put_supply(row, event)
+        elif not end:
+            _put_result(row, event, measured=domain == "Measurement")
+        if domain == "Measurement" and event.numeric and event.comparator in _OPERATORS:
+            row["operator_concept_id"] = known(_OPERATORS[event.comparator])
+        if domain == "Condition" and event.provisional:
+            row |= {"condition_status_concept_id": known(_PRELIMINARY), "condition_status_source_value": "provisional"}
+        return cls(event, table, intern(f"{name}_id"), {intern(column): value for column, value in row.items()})
 
 
 def location(location_id: int, region: str) -> Row:
@@ -185,15 +170,54 @@ def location(location_id: int, region: str) -> Row:
     return row
 
 
+def _put_supply(row: Row, event: Event) -> None:
+    _put(row, "days_supply", event.days if event.days and 0 < event.days <= _MAX_DAYS_SUPPLY else None)
+    _put(row, "quantity", event.quantity)
+    _put(row, "refills", event.refills if 0 <= (event.refills or 0) <= _MAX_INTEGER else None)
+    _put(row, "sig", (event.instructions and event.instructions.source_value) or None)
+    if event.route:
+        row["route_concept_id"] = event.route.concept
+        _put(row, "route_source_value", event.route.source_value or None)
+
+
+def _put_drug_end(row: Row, start: str, end: str) -> None:
+    last = end or start
+    if "days_supply" in row and not end and len(start) >= 10:
+        last = str(date.fromisoformat(start[:10]) + timedelta(row["days_supply"] - 1))
+    _put_end(row, "drug_exposure_end", start, last)
+    _put(row, "verbatim_end_date", row["drug_exposure_end_date"] if end else None)
+
+
+def _put_result(row: Row, event: Event, measured: bool) -> None:
+    if value := event.value:
+        row["value_as_concept_id"] = value.concept
+        _put(row, "value_source_value", value.source_value or None)
+        if not (measured or value.vocabulary or value.concept):
+            _put(row, "value_as_string", value.source_value or None)
+    if event.unit:
+        row["unit_concept_id"] = event.unit.concept
+        _put(row, "unit_source_value", event.unit.source_value or None)
+    if measured:
+        _put(row, "range_low", event.low)
+        _put(row, "range_high", event.high)
+
+
+@cache
+def _time_columns(stem: str) -> tuple[str, str]:
+    return f"{stem}_date", f"{stem}_datetime"
+
+
 def _put(row: Row, column: str, value: object) -> None:
     if value is not None:
         row[column] = value
 
 
 def _put_time(row: Row, stem: str, time: str) -> None:
-    row[f"{stem}_date"] = first_day(time)
+    day, moment = _time_columns(stem)
     if len(time) > 10:
-        row[f"{stem}_datetime"] = time
+        row[day], row[moment] = time[:10], time
+    else:
+        row[day] = first_day(time)
 
 
 def _put_end(row: Row, stem: str, start: str, end: str) -> None:

@@ -28,7 +28,7 @@ _ICD10_CHAPTERS = (
 _CACHED = 2**17
 
 
-class Term(Identified, frozen=True):
+class Term(Identified, frozen=True, cache_hash=True):
     """`public` says that `source_value` is a code of a public system. Otherwise it could be anything."""
 
     concept: int = 0

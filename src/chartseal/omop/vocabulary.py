@@ -25,6 +25,7 @@ class Vocabulary:
         self._db = index and sqlite3.connect(f"{index.as_uri()}?immutable=1", uri=True, check_same_thread=False)
         self.concept = cache(self._concept)
         self.ancestors = cache(self._ancestors)
+        self.or_zero = cache(self._or_zero)
 
     @property
     def present(self) -> bool:
@@ -46,7 +47,7 @@ class Vocabulary:
     def standard(self, ids: tuple[int, ...]) -> list[Concept]:
         return [concept for concept in map(self.concept, ids) if concept and concept.standard]
 
-    def or_zero(self, concept_id: int) -> int:
+    def _or_zero(self, concept_id: int) -> int:
         """A well-known concept, unless the user's vocabulary lacks it and a foreign key would dangle."""
         return concept_id if self._db is None or self.concept(concept_id) else 0
 

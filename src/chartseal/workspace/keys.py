@@ -1,5 +1,6 @@
 """The controller's secrets: a separate key for each purpose, sealed with a passphrase if there is one."""
 
+import hashlib
 import hmac
 import secrets
 from pathlib import Path
@@ -35,6 +36,11 @@ class Keys(msgspec.Struct, frozen=True):
         """HMAC-SHA256 under one purpose's key. Each use has a label of its own, so no two can be confused."""
         message = value.encode(errors="surrogatepass") if isinstance(value, str) else value
         return hmac.digest(self.secrets[purpose], b"%s\0%s" % (label.encode(), message), "sha256")
+
+    def tag(self, purpose: Purpose, label: bytes, value: str, size: int) -> bytes:
+        """Keyed BLAKE2s (RFC 7693), for names that stay in the vault and are made for every record: it is quicker."""
+        message = value.encode(errors="surrogatepass")
+        return hashlib.blake2s(message, key=self.secrets[purpose], person=label, digest_size=size).digest()
 
     def signer(self, role: Role = "enclave") -> Signer:
         return Signer(self.signing[role], role)

@@ -39,11 +39,11 @@ class Identifier(NamedTuple):
 
 def patient_ref(keys: Keys, name: str) -> bytes:
     """Stands for a patient's key, alias or id wherever one is stored."""
-    return keys.mac("source_ref", "patient", name)[:16]
+    return keys.tag("source_ref", b"patient", name, 16)
 
 
 def record_ref(keys: Keys, key: str) -> bytes:
-    return keys.mac("source_ref", "record", key)[:RECORD_REF_BYTES]
+    return keys.tag("source_ref", b"record", key, RECORD_REF_BYTES)
 
 
 def enrol(
