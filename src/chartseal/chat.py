@@ -3,12 +3,10 @@
 No error quotes a request or a reply, since either may hold a patient's text.
 """
 
-import ipaddress
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from itertools import islice
 from queue import SimpleQueue
 from typing import Annotated, Literal, NamedTuple, Self, TypeVar
@@ -18,6 +16,7 @@ import msgspec
 import tenacity
 
 from chartseal.errors import ChartsealError, InputError
+from chartseal.network import is_loopback, retry_after
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -87,11 +86,7 @@ class Endpoint:
 
     @property
     def is_local(self) -> bool:
-        host = httpx.URL(self.url).host
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+        return is_loopback(httpx.URL(self.url).host)
 
 
 class _Said(msgspec.Struct):
@@ -116,12 +111,13 @@ class Chat:
         url = httpx.URL(endpoint.url)
         self._url = url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
         self._closed = threading.Event()
+        unlimited = httpx.Limits(max_connections=None)
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else None,
             timeout=httpx.Timeout(endpoint.timeout, connect=min(endpoint.timeout, 10)),
-            limits=httpx.Limits(max_connections=None),
-            # A proxy named in the environment would carry a request for this machine to another.
-            trust_env=not endpoint.is_local,
+            limits=unlimited,
+            # With a transport of its own, no proxy in the environment carries a request for this machine to another.
+            transport=httpx.HTTPTransport(limits=unlimited) if endpoint.is_local else None,
         )
 
     def __enter__(self) -> Self:
@@ -181,7 +177,7 @@ class Chat:
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > MAX_REPLY_BYTES:
-                        raise ChatError(f"the reply is longer than {MAX_REPLY_BYTES >> 20} MB")
+                        raise ChatError(f"the reply is longer than {MAX_REPLY_BYTES >> 20} MiB")
                     if time.monotonic() > deadline:
                         raise _TransientError("timed out")
         except httpx.TimeoutException:
@@ -195,7 +191,7 @@ def _check_status(response: httpx.Response) -> None:
     """The statuses that are tried again are those that OpenAI's own client tries again."""
     status = response.status_code
     if status in (408, 409, 429) or status >= 500:
-        raise _TransientError(f"HTTP {status}", _retry_after(response.headers.get("Retry-After", "")))
+        raise _TransientError(f"HTTP {status}", retry_after(response.headers))
     if status in _ADVICE or 300 <= status < 400:
         raise InputError(
             f"The endpoint answered HTTP {status}. "
@@ -205,18 +201,10 @@ def _check_status(response: httpx.Response) -> None:
         raise ChatError(f"HTTP {status} (the text may be too long for the model, or an option unknown to it)")
 
 
-def _retry_after(header: str) -> float | None:
-    """Seconds or a date: RFC 9110 section 10.2.3."""
-    if header.isascii() and header.replace(".", "", 1).isdigit():
-        return float(header)
-    date = parsedate_tz(header)
-    return mktime_tz(date) - time.time() if date and 1970 <= date[0] <= 9999 else None
-
-
 def _pause(state: tenacity.RetryCallState) -> float:
     error = state.outcome.exception() if state.outcome else None
     if isinstance(error, _TransientError) and error.retry_after is not None:
-        return min(max(error.retry_after, 0), MAX_WAIT_SECONDS)
+        return min(error.retry_after, MAX_WAIT_SECONDS)
     return _BACKOFF(state)
 
 

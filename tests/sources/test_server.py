@@ -283,6 +283,19 @@ def test_smart_backend_services(server, monkeypatch, tmp_path, algorithm):
     assert len(used) == 3
 
 
+@pytest.mark.parametrize(("found", "advice"), [({}, "TOKEN_URL"), ({"token_endpoint": "/token"}, "registration")])
+def test_no_token_endpoint_or_a_refused_grant_says_what_to_check(server, monkeypatch, tmp_path, found, advice):
+    jwk = jwt.algorithms.ECAlgorithm.to_jwk(ec.generate_private_key(ec.SECP384R1()), as_dict=True)
+    (tmp_path / "key").write_text(json.dumps(jwk | {"kid": "k1"}))
+    monkeypatch.delenv("CHARTSEAL_FHIR_TOKEN")
+    monkeypatch.setenv("CHARTSEAL_FHIR_CLIENT_ID", "client")
+    monkeypatch.setenv("CHARTSEAL_FHIR_KEY", str(tmp_path / "key"))
+    server.on("/fhir/.well-known/smart-configuration", Answer(json.dumps(found).encode()))
+    server.on("/token", Answer({"error": "invalid_client"}, status=400))
+    with pytest.raises(InputError, match=advice):
+        read(exporting(server, Answer(LINES)))
+
+
 def test_a_token_is_for_one_server(server, other, monkeypatch):
     for each in (server, other):
         each.on("/Patient", page(PATIENTS))

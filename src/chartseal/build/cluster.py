@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 
 from chartseal import atomic
 from chartseal.build import tools
-from chartseal.build.loopback import is_loopback
 from chartseal.build.work import code_digest
 from chartseal.errors import ChartsealError, InputError, UnfinishedError, needs_extra
+from chartseal.network import is_loopback
 from chartseal.workspace import Policy
 
 _CONNECT_SECONDS = 15

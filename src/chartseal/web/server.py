@@ -12,8 +12,8 @@ from typing import Any
 import uvicorn
 from a2wsgi import WSGIMiddleware
 
-from chartseal.build.loopback import is_loopback
 from chartseal.errors import InputError
+from chartseal.network import is_loopback
 from chartseal.web import database
 from chartseal.web.app import LOOPBACK_NAMES, MAX_BODY_BYTES, create_app
 from chartseal.workspace import Workspace

@@ -4,13 +4,10 @@ A URL may name a patient or carry a signature, and a server's own words may quot
 only the host, the step and the status.
 """
 
-import ipaddress
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urljoin
 
@@ -19,6 +16,7 @@ import msgspec
 import tenacity
 
 from chartseal.errors import InputError, UnfinishedError
+from chartseal.network import is_loopback, retry_after
 from chartseal.sources.files import MAX_RECORD_BYTES
 from chartseal.sources.server.credentials import Credentials
 
@@ -165,7 +163,7 @@ class Session:
     def _checked(self, step: str, response: httpx.Response) -> httpx.Response:
         status = response.status_code
         if status in _TRANSIENT:
-            raise TransientError(f"HTTP {status}", retry_after(response))
+            raise TransientError(f"HTTP {status}", retry_after(response.headers))
         if status == httpx.codes.UNAUTHORIZED:
             # Tokens expire within minutes, which must not cost the files that are already here.
             raise UnfinishedError(
@@ -189,9 +187,16 @@ class Session:
 
             if not self._token_url:
                 found = self.fetch(step, f"{self.base}/.well-known/smart-configuration", receive, as_json, token=False)
-                self._token_url = urljoin(f"{self.base}/", str(found.get("token_endpoint", "")))
+                if not isinstance(found.get("token_endpoint"), str):
+                    raise self.fault(step, "the server names no token_endpoint. Set CHARTSEAL_FHIR_TOKEN_URL.")
+                self._token_url = urljoin(f"{self.base}/", found["token_endpoint"])
             url, form = self._token_url, lambda: self._credentials.token_request(self._token_url)
-            grant = self.fetch(step, url, receive, as_json, token=False, method="POST", form=form)
+            try:
+                grant = self.fetch(step, url, receive, as_json, token=False, method="POST", form=form)
+            except StatusError as error:
+                # RFC 6749 section 5.2 refuses with 400, which must not pass for a search that has expired.
+                advice = "Check the client's registration, its key, and CHARTSEAL_FHIR_SCOPE."
+                raise self.fault(step, f"the server answered HTTP {error.status}. {advice}") from None
             if not isinstance(grant.get("access_token"), str):
                 raise self.fault(step, "the answer holds no access_token. Check the client's registration.")
             seconds = int(lifetime) if (lifetime := str(grant.get("expires_in"))).isdecimal() else 300
@@ -211,30 +216,7 @@ def origin(url: str) -> tuple[str, str, int | None]:
 
 def is_secure(url: str) -> bool:
     scheme, host, _ = origin(url)
-    try:
-        return scheme == "https" or (
-            scheme == "http" and (host == "localhost" or ipaddress.ip_address(host).is_loopback)
-        )
-    except ValueError:
-        return False
-
-
-def retry_after(response: httpx.Response) -> float | None:
-    """Seconds or a date (RFC 9110 section 10.2.3). A date is compared with the server's clock, not with ours."""
-    value = response.headers.get("retry-after", "").strip()
-    if value.isdecimal():
-        return float(value)
-    then = _http_date(value)
-    now = _http_date(response.headers.get("date", "")) or datetime.now(UTC)
-    return max(0.0, (then - now).total_seconds()) if then else None
-
-
-def _http_date(value: str) -> datetime | None:
-    try:
-        moment = parsedate_to_datetime(value)
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return scheme == "https" or (scheme == "http" and is_loopback(host))
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
