@@ -21,8 +21,8 @@ from chartseal.record import Word
 from chartseal.sources.audio import models, transcribe
 from chartseal.sources.audio.decode import decode
 from chartseal.sources.audio.transcribe import Transcriber, Transcript, transcriber
-from chartseal.sources.documents import UnreadableError
 from chartseal.sources.store import Store
+from chartseal.sources.unreadable import UnreadableError
 from chartseal.verify import verify
 from tests.build.support import ICD10, Built, coded, crowd, fact, patient, set_policy, snapshot
 from tests.media.support import check_independently, of_kind, transcode, write_index

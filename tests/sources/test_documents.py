@@ -101,13 +101,33 @@ def test_a_document_inside_a_cda_is_read():
         (PIXEL, "image/gif", "not read"),
         (b"a\0b\0c", "text/plain", "not read"),
         (TEXT.encode("latin-1"), "text/plain", "character set"),
+        (b"+2AA-", "text/plain; charset=utf-7", "character set"),
+        (rb"{\rtf1 \uc x}", "", "damaged"),
+        (rb"{\rtf1 \u9999999999?}", "", "damaged"),
+        (rb"{\rtf1 Seen} by Zo\'eb}", "", "damaged"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_what_cannot_be_read_whole_is_withheld(content, media_type, reason, capfd):
     note = read_note(content, media_type)
     assert reason in note.unreadable and not note.text
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        (RTF + b"\n" + RTF + b"\nSigned by\nSzabo", f"{TEXT}\n{TEXT}\nSigned by\nSzabo"),
+        (rb"{\rtf1 " + rb'{\field{\*\fldinst{HYPERLINK "u"}}{\fldrslt{\ul a}}}' * 2000 + b"}", "a" * 2000),
+        (rb"{\rtf1{\fonttbl" + rb"\f1\fcharset0 " * 2000 + b"}a}", "a"),
+        (rb"{\rtf1{\fonttbl{\f1\fcharset204 Arial;}}\f1\'c0 \\f1}", "А \\f1"),
+        (b"<p>7 x 10<sup>9</sup>/l on the 1<sup>st</sup>", "7 x 10^9/l on the 1st"),
+        (b"\n" + CDA.replace(">.</para", "> 10<sup>-3</sup></para").encode(), TEXT.replace("ver.", "ver 10^-3")),
+    ],
+    ids=["several documents", "many links", "unended fonts", "a font's code page", "a power", "a power in CDA"],
+)
+def test_nothing_that_a_reader_would_see_is_lost_or_changed(content, text):
+    assert read_note(content, "").text == text
 
 
 @given(st.sampled_from(sorted(READABLE)), st.integers(0, 900), st.binary(max_size=8))
@@ -248,3 +268,19 @@ def test_a_name_cut_at_a_columns_width_is_whole_again_and_no_line_is_lost(tmp_pa
     rows = "".join(f"770011,F,n1,{number},{text}\n" for number, text in lines)
     (tmp_path / "notes.csv").write_text(f"patient_id,sex,note_id,line,text\n{rows}")
     assert read(tmp_path / "notes.csv").texts == [f"{full}feather.\nHome.\nWalks."]
+
+
+def test_an_index_finds_a_file_whose_accent_is_stored_apart(tmp_path):
+    (tmp_path / "Zoe\u0308.txt").write_text(TEXT)
+    (tmp_path / "index.csv").write_text("patient_id,sex,file\n1,Mujer,Zo\u00eb.txt\n")
+    result = read(tmp_path)
+    assert (result.texts, result.chart.patient.sex) == ([TEXT], "female")
+
+
+@pytest.mark.parametrize("damaged", [b"No fever", b"patient_id"])
+def test_parquet_whose_text_is_not_utf8_is_named_as_damaged(tmp_path, damaged):
+    table = pa.table({"patient_id": ["1"], "text": ["No fever"]})
+    pq.write_table(table, path := tmp_path / "notes.parquet", compression="none", store_schema=False)
+    path.write_bytes(path.read_bytes().replace(damaged, b"\xff" + damaged[1:]))
+    with pytest.raises(InputError, match="damaged"):
+        read(path)

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from chartseal.demo.hl7 import segment
-from chartseal.record import Code, Value
+from chartseal.record import Code, Supply, Value
 from tests.sources.feed import OTHER_PID, PID, message, obr, obx, pv1
 from tests.sources.reading import read
 
@@ -55,6 +55,63 @@ def test_a_visit_moves_to_the_right_patient_with_its_results(feed, move):
 def test_a_visit_can_be_moved_back(feed):
     result = feed(*MISFILED, VISIT_MOVED, message("ADT^A45", "MRG|880022^^^GEN^MR", pv1(), at=LATEST))
     assert (kinds_by_sex(result)["male"], len(result.facts), len(result.encounters)) == ([], 4, 2)
+
+
+def test_a_record_that_was_under_the_wrong_person_moves_with_all_that_was_sent_so_far(feed):
+    later = message("ADT^A04", pv1("V3003"), "DG1|1||I10^^I10", at=LATEST)
+    result = feed(*MISFILED, message("ADT^A43", "MRG|770011", pid=OTHER_PID, at=LATER), later)
+    kinds = ("allergy", "condition", "measurement", "procedure")
+    assert kinds_by_sex(result) == {"female": [("encounter", "condition")], "male": [("encounter", k) for k in kinds]}
+
+
+@pytest.mark.parametrize(("pid", "mrg"), [("{0}|{1}", "{1}|||{0}"), ("|{0}~{1}", "{0}~{1}")])
+def test_a_record_number_moves_from_one_enterprise_number_to_another(tmp_path, pid, mrg):
+    def about(person, number, who):
+        return f"PID|1|{pid.format(f'{person}^^^MPI^PE', f'{number}^^^GEN^MR')}||{who}"
+
+    her, him = "Quillfeather^Odalys||19610405|F", "Brandvold^Tycho||19750930|M"
+    sent = [
+        message("ADT^A04", pv1(), "PR1|1||399208008^^SCT", pid=about("E1", "770011", her)),
+        message("ADT^A04", pv1("V2002"), "DG1|1||J18.9^^I10", pid=about("E1", "880022", her)),
+        message(
+            "ADT^A43", "MRG|" + mrg.format("E1^^^MPI^PE", "880022^^^GEN^MR"), pid=about("E2", "880022", him), at=LATER
+        ),
+    ]
+    (tmp_path / "feed.hl7").write_text("".join(sent))
+    result = read(tmp_path, policy=['match_on = ["MPI"]'])
+    assert kinds_by_sex(result) == {"female": [("encounter", "procedure")], "male": [("encounter", "condition")]}
+
+
+def test_a_merge_leaves_one_of_each_allergy_and_vaccination(feed):
+    listed = ("AL1|1||70618^^RXN", "AL1|2||1191^^RXN", "RXA|0|1|20210301||208^^CVX|0.3")
+    both = [message("VXU^V04", *listed, pid=pid) for pid in (PID, OTHER_PID)]
+    assert len(feed(*both).facts) == 6
+    deleted = message("ADT^A60", "IAM|1||1191^^RXN|||D", at=LATEST)
+    result = feed(*both, message("ADT^A40", "MRG|880022", at=LATER), deleted)
+    assert sorted(fact.code[0].code for fact in result.facts) == ["208", "70618"]
+
+
+def test_a_bed_status_is_no_fault_though_it_has_no_patient(feed):
+    result = feed(message("ADT^A28"), message("ADT^A20", "NPU|4W^412|H", pid=""))
+    assert (result.rejected, result.reasons["type is not released"]) == ([], 1)
+
+
+def test_an_amended_result_replaces_one_of_another_time(feed):
+    amended = message("ORU^R01", obr(at="202103140820"), obx("141", status="A"), at=LATER)
+    assert [fact.value.number for fact in feed(message("ORU^R01", obr(), obx("140")), amended).facts] == ["141"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "segments", "supply"),
+    [
+        ("RAS^O17", ["RXA|0|1|20210301||161^^RXN|500|mg"], Supply(instructions="500 mg")),
+        ("RAS^O17", ["RXA|0|1|20210301||161^^RXN|2|{tbl}"], Supply(2)),
+        ("RDE^O11", ["ORC|NW|P1", "RXE||161^^RXN||||||||60|TAB|2", "TQ1||||||2^weeks"], Supply(60, 14, 2)),
+        ("RDE^O11", ["ORC|NW|P1", "RXE||161^^RXN||||||||||1e99", "TQ1||||||1e99^d"], Supply()),
+    ],
+)
+def test_a_quantity_is_never_a_strength_or_beyond_belief(feed, kind, segments, supply):
+    assert [fact.supply for fact in feed(message(kind, *segments)).facts] == [supply]
 
 
 @pytest.mark.parametrize(("events", "people"), [("A24", 1), ("A24 A37", 2), ("A24 A37 A24", 1)])
@@ -127,3 +184,8 @@ def test_a_decimal_comma_is_read_where_it_can_be_nothing_else(feed, observation,
 )
 def test_no_encoding_hides_a_name_in_a_text_field(feed, sent):
     assert feed(message("ORU^R01", obr(), sent)).texts == ["Odalys Quillfeather is well and goes home today."]
+
+
+def test_padding_does_not_hide_a_last_field(feed):
+    deleted = message("ORU^R01", obr(), obx("140", status="D  "), "ZZZ|1", at=LATER)
+    assert feed(message("ORU^R01", obr(), obx("140")), deleted).facts == []

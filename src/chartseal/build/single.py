@@ -13,7 +13,7 @@ from msgspec import Struct
 from chartseal import atomic
 from chartseal.deid import audio, dates, spoken
 from chartseal.errors import InputError, RefusedError
-from chartseal.sources.documents import UnreadableError
+from chartseal.sources.unreadable import UnreadableError
 from chartseal.text import ClinicalPrivacyDocument, ClinicalPrivacyOptions, ClinicalPrivacyProcessor, Known
 from chartseal.text.processor import load_processor
 

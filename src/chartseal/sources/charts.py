@@ -47,10 +47,12 @@ class Folder:
         self._index, self._keys, self._withdrawn, self._tally = index, keys, withdrawn, tally
 
     def chart(self, member: Member, entries: Sequence[PatientEntry]) -> Chart | None:
+        ordered = sorted(entries, key=attrgetter("version"))
+        patients = [entry for entry in ordered if isinstance(entry, Patient)]
+        merged = len({patient.key for patient in patients}) > 1
         versions: defaultdict[str, list[PatientEntry]] = defaultdict(list)
-        for entry in sorted(entries, key=attrgetter("version")):
-            versions[entry.key].append(entry)
-        patients = [entry for group in versions.values() for entry in group if isinstance(entry, Patient)]
+        for entry in ordered:
+            versions[_key_after_merge(entry) if merged else entry.key].append(entry)
         _check_one_person(patients)
         if member.withdrawn or all(self._deleted(patient) for patient in patients):
             for entry in entries:
@@ -171,6 +173,14 @@ class Folder:
 
     def _count(self, entry: Entry, reason: str) -> None:
         self._tally[type_of(entry.key), "withheld" if reason == _WITHDRAWN else "dropped", reason] += 1
+
+
+def _key_after_merge(entry: PatientEntry) -> str:
+    """HL7v2 knows an allergy or a vaccination by its patient's number and its code, and lists it under each number."""
+    if isinstance(entry, Fact) and entry.patient.startswith("Patient/hl7 "):
+        number = entry.patient.removeprefix("Patient/")
+        return entry.key.replace(f"{number}|", "|", 1).replace(f"{number}#", "#", 1)
+    return entry.key
 
 
 def _record_name(entry: Fact | Encounter, by_name: Mapping[str, Encounter]) -> str:

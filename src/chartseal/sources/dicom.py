@@ -11,13 +11,14 @@ from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, Implic
 
 from chartseal.deid.dicom import allow_list, text
 from chartseal.deid.pixels import MAX_PIXEL_BYTES
-from chartseal.record import Identity, Note, Sex
+from chartseal.record import Identity, Note
 from chartseal.sources import telling
-from chartseal.sources.documents import UnreadableError, read_note
+from chartseal.sources.documents import read_note
 from chartseal.sources.times import wall_clock
+from chartseal.sources.unreadable import UnreadableError
 from chartseal.text.normalise import key
 
-__all__ = ["MAX_DEPTH", "class_name", "face", "identity", "obstacle", "parse", "report", "sex", "text", "time"]
+__all__ = ["MAX_DEPTH", "class_name", "face", "identity", "obstacle", "parse", "report", "text", "time"]
 
 MAX_DEPTH = 32
 
@@ -33,7 +34,6 @@ _DESCRIPTIONS = (
     *("RequestedProcedureDescription", "PerformedProcedureStepDescription"),
 )
 _ANATOMY = ("AnatomicRegionSequence", "ProcedureCodeSequence")
-_SEXES: dict[str, Sex] = {"F": "female", "M": "male", "O": "other"}
 _SYNTAXES = {(True, True): ImplicitVRLittleEndian, (False, True): ExplicitVRLittleEndian}
 _DAMAGED = "the DICOM file is damaged"
 
@@ -71,10 +71,6 @@ def time(dataset: Dataset, *names: str) -> str:
             if day and (found := wall_clock("-".join(day.groups()))):
                 return f"{found}T{':'.join(clock.groups('00'))}" if clock else found
     return ""
-
-
-def sex(dataset: Dataset) -> Sex:
-    return _SEXES.get(text(dataset, "PatientSex").upper(), "")
 
 
 def identity(dataset: Dataset) -> Identity:

@@ -5,25 +5,24 @@ import io
 import logging
 import re
 import zipfile
-import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from email.message import Message
 from functools import lru_cache
+from itertools import accumulate
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from selectolax.lexbor import LexborHTMLParser
-
+from chartseal.compressed import DAMAGE
 from chartseal.record import Note
+from chartseal.sources.markup import html_text, power_mark, rtf_text, tidy
+from chartseal.sources.unreadable import DAMAGED, NOT_IN_INPUT, OTHER_FORMAT, TOO_DEEP, TOO_LARGE, UnreadableError
 
 MAX_DOCUMENT_BYTES = 64 * 2**20
-"""Of a document, and of the text part of a DOCX once it is uncompressed."""
+"""Of a document, and of the text part of a DOCX or the pages of a PDF once they are uncompressed."""
 MAX_PDF_PAGES = 2000
+MAX_XML_DEPTH = 200
 CDA = "{urn:hl7-org:v3}"
 
-_OTHER_FORMAT = "attachment in a format that is not read"
-_DAMAGED = "attachment is damaged"
-_TOO_LARGE = "attachment is over the size limit"
 _TEXT_TYPES = ("text/plain", "text/markdown", "text/x-markdown")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _HTML_START = re.compile(
@@ -32,16 +31,11 @@ _HTML_START = re.compile(
 )
 _HTML_CHARSET = re.compile(rb"(?i)<meta[^>]{0,200}charset=[\"']?([\w-]+)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{60}[A-Za-z0-9+/\r\n]*+={0,2}\s*")
-_BLOCKS = "p, div, br, li, tr, h1, h2, h3, h4, h5, h6, pre, blockquote, section, article, dt, dd, hr, caption"
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f\ud800-\udfff\ufffd]")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _WORD_GAPS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 _WORD_UNSEEN = ("del", "moveFrom", "Fallback", "pPr")
 _CDA_GAPS = {**dict.fromkeys(("paragraph", "br", "item", "tr", "caption", "footnote"), "\n"), "td": "\t", "th": "\t"}
-
-
-class UnreadableError(Exception):
-    """Its message is the reason that the report gives."""
 
 
 def read_note(content: bytes, content_type: str, language: str = "") -> Note:
@@ -51,16 +45,20 @@ def read_note(content: bytes, content_type: str, language: str = "") -> Note:
     except UnreadableError as fault:
         return Note(unreadable=str(fault))
     except RecursionError:
-        return Note(unreadable=_DAMAGED)
+        return Note(unreadable=TOO_DEEP)
+
+
+def read_base64(data: str, content_type: str, language: str = "") -> Note:
+    try:
+        return read_note(_from_base64(data), content_type, language)
+    except UnreadableError as fault:
+        return Note(unreadable=str(fault))
 
 
 def as_read(text: str, language: str = "") -> Note:
     """A note from a field of text, which may hold RTF, HTML or a whole document in base64."""
     if _BASE64.fullmatch(text):
-        try:
-            return read_note(base64.b64decode(text), "", language)
-        except ValueError:
-            return Note(unreadable="attachment is not valid base64")
+        return read_base64(text, "", language)
     start = text[:1024].lstrip()
     if start.startswith("{\\rtf") or (
         start.startswith("<") and (_HTML_START.match(head := start.encode()) or is_cda(head))
@@ -75,12 +73,26 @@ def is_cda(head: bytes) -> bool:
 
 def parse_xml(content: bytes) -> Element:
     """Entities are refused, as they can expand without bound."""
-    if b"<!ENTITY" in content:
-        raise UnreadableError(_OTHER_FORMAT)
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise UnreadableError(TOO_LARGE)
+    if b"<!ENTITY" in content.replace(b"\0", b""):
+        raise UnreadableError(OTHER_FORMAT)
     try:
-        return fromstring(content)
+        level = [root := fromstring(content.lstrip())]
     except (ParseError, ValueError, LookupError):
-        raise UnreadableError(_DAMAGED) from None
+        raise UnreadableError(DAMAGED) from None
+    for _ in range(MAX_XML_DEPTH):
+        if not (level := [child for parent in level for child in parent]):
+            return root
+    raise UnreadableError(TOO_DEEP)
+
+
+def _from_base64(data: str) -> bytes:
+    """It may hold white space, and nothing else outside its alphabet."""
+    try:
+        return base64.b64decode("".join(data.split()), validate=True)
+    except ValueError:
+        raise UnreadableError("attachment is not valid base64") from None
 
 
 @lru_cache(64)
@@ -97,60 +109,32 @@ def _start(content: bytes) -> bytes:
 def _text(content: bytes, media_type: str, charset: str) -> str:
     start = _start(content)
     if len(content) > MAX_DOCUMENT_BYTES:
-        raise UnreadableError(_TOO_LARGE)
+        raise UnreadableError(TOO_LARGE)
     if start.startswith(b"%PDF-"):
         return _pdf_text(content)
     if start.startswith(b"PK\x03\x04"):
         return _docx_text(content)
     if start.startswith(b"{\\rtf"):
-        return _rtf_text(_decoded(content, charset or "cp1252"))
+        return rtf_text(_decoded(content, charset or "cp1252"))
     if is_cda(content):
         return _cda_text(parse_xml(content))
     if media_type in _HTML_TYPES or _HTML_START.match(start):
         declared = _HTML_CHARSET.search(start)
-        return _html_text(_decoded(content, charset or (declared[1].decode() if declared else "")))
+        return html_text(_decoded(content, charset or (declared[1].decode() if declared else "")))
     if media_type not in _TEXT_TYPES or start.startswith(b"<?xml"):
-        raise UnreadableError(_OTHER_FORMAT)
+        raise UnreadableError(OTHER_FORMAT)
     return _decoded(content, charset)
 
 
 def _decoded(content: bytes, charset: str) -> str:
     try:
         text = content.decode(charset or ("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8"))
+        text.encode()  # UTF-7 can give half of a surrogate pair, which cannot be stored.
     except (ValueError, LookupError):
         raise UnreadableError("attachment not in its declared character set") from None
     if "\0" in text.rstrip("\0"):
-        raise UnreadableError(_OTHER_FORMAT)
+        raise UnreadableError(OTHER_FORMAT)
     return text.removeprefix("\ufeff").rstrip("\0")
-
-
-def _html_text(html: str) -> str:
-    """What a reader would see: an inline tag does not split a word, and a block or a cell does."""
-    tree = LexborHTMLParser(html)
-    tree.strip_tags(["script", "style", "template"])
-    for selector, gap in ((_BLOCKS, "\n"), ("td, th", "\t")):
-        for node in tree.css(selector):
-            node.insert_before(gap)
-            node.insert_after(gap)
-    return _tidy(tree.body.text() if tree.body else "")
-
-
-def _tidy(text: str) -> str:
-    lines = (" ".join(line.split()) for line in text.splitlines())
-    return "\n".join(filter(None, lines))
-
-
-def _rtf_text(rtf: str) -> str:
-    from striprtf.striprtf import rtf_to_text
-
-    groups = re.sub(r"\\[\\{}]", "", rtf)
-    if groups.count("{") > groups.count("}"):
-        raise UnreadableError(_DAMAGED)
-    try:
-        # RTF writes a character beyond U+FFFF as two surrogates.
-        return str(rtf_to_text(rtf)).encode("utf-16", "surrogatepass").decode("utf-16").strip()
-    except (ValueError, LookupError):
-        raise UnreadableError(_DAMAGED) from None
 
 
 def _docx_text(content: bytes) -> str:
@@ -160,14 +144,16 @@ def _docx_text(content: bytes) -> str:
             names = [
                 name for name in archive.namelist() if re.fullmatch(r"word/(document\d*|(foot|end)notes)\.xml", name)
             ]
+            if any(archive.getinfo(name).compress_type > zipfile.ZIP_DEFLATED for name in names):
+                raise UnreadableError(OTHER_FORMAT)
             if any(archive.getinfo(name).file_size > MAX_DOCUMENT_BYTES for name in names):
-                raise UnreadableError(_TOO_LARGE)
+                raise UnreadableError(TOO_LARGE)
             parts = [parse_xml(archive.read(name)) for name in sorted(set(names))[:3]]
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
-        raise UnreadableError(_DAMAGED) from None
+    except (*DAMAGE, RuntimeError, ValueError):
+        raise UnreadableError(DAMAGED) from None
     if not parts or any(part.find(f".//{_WORD}altChunk") is not None for part in parts):
-        raise UnreadableError(_OTHER_FORMAT)
-    return _with_text(_tidy("".join(piece for part in parts for piece in _word_pieces(part))))
+        raise UnreadableError(OTHER_FORMAT)
+    return _with_text(tidy("".join(piece for part in parts for piece in _word_pieces(part))))
 
 
 def _word_pieces(element: Element) -> Iterator[str]:
@@ -190,14 +176,15 @@ def _cda_text(document: Element) -> str:
         return _embedded_text(body)
     blocks = (part for section in document.iter(f"{CDA}section") for part in section)
     return _with_text(
-        _tidy("\n".join("".join(_cda_pieces(part)) for part in blocks if part.tag in (f"{CDA}title", f"{CDA}text")))
+        tidy("\n".join("".join(_cda_pieces(part)) for part in blocks if part.tag in (f"{CDA}title", f"{CDA}text")))
     )
 
 
 def _cda_pieces(element: Element) -> Iterator[str]:
     gap = _CDA_GAPS.get(element.tag.removeprefix(CDA), "")
     if element.get("revised") != "delete":
-        yield gap + (element.text or "").replace("\n", " ")
+        text = (element.text or "").replace("\n", " ")
+        yield (power_mark(text) if element.tag == f"{CDA}sup" else gap) + text
         for child in element:
             yield from _cda_pieces(child)
             yield (child.tail or "").replace("\n", " ")
@@ -207,14 +194,10 @@ def _cda_pieces(element: Element) -> Iterator[str]:
 def _embedded_text(body: Element) -> str:
     data = "".join(body.itertext())
     if not data.strip():
-        raise UnreadableError("attachment is not in the input")
+        raise UnreadableError(NOT_IN_INPUT)
     if body.get("representation") != "B64":
         return _text(data.encode(), body.get("mediaType", "text/plain"), "utf-8")
-    try:
-        content = base64.b64decode("".join(data.split()), validate=True)
-    except ValueError:
-        raise UnreadableError("attachment is not valid base64") from None
-    return _text(content, body.get("mediaType", "text/plain"), "")
+    return _text(_from_base64(data), body.get("mediaType", "text/plain"), "")
 
 
 def _pdf_text(content: bytes) -> str:
@@ -225,8 +208,10 @@ def _pdf_text(content: bytes) -> str:
         log.addHandler(logging.NullHandler())
     try:
         pages = pypdf.PdfReader(io.BytesIO(content)).pages
-        if len(pages) > MAX_PDF_PAGES:
-            raise UnreadableError(_TOO_LARGE)
+        # Pages may share one stream, so a small file can hold any amount of text.
+        sizes = (len(drawn.get_data()) for page in pages if (drawn := page.get_contents()) is not None)
+        if len(pages) > MAX_PDF_PAGES or any(total > MAX_DOCUMENT_BYTES for total in accumulate(sizes)):
+            raise UnreadableError(TOO_LARGE)
         texts = [page.extract_text() for page in pages]
         scanned = any(not text.strip() and len(page.images) for text, page in zip(texts, pages, strict=True))
     except UnreadableError:
@@ -234,7 +219,7 @@ def _pdf_text(content: bytes) -> str:
     except pypdf.errors.FileNotDecryptedError:
         raise UnreadableError("attachment is encrypted") from None
     except Exception:  # pypdf meets a damaged file with errors of every kind.
-        raise UnreadableError(_DAMAGED) from None
+        raise UnreadableError(DAMAGED) from None
     text = "\n".join(texts).strip()
     # A font with no map to Unicode gives a cipher of the text, in which no identifier would be found.
     if 100 * len(_NOT_TEXT.findall(text)) > len(text):

@@ -9,9 +9,10 @@ from msgspec.structs import asdict, replace
 
 from chartseal.errors import needs_extra
 from chartseal.record import Dropped, Fact, Identity, Item, Media, Patient, Rejected, by_identifier
-from chartseal.sources.documents import UnreadableError
+from chartseal.sources import sexes
 from chartseal.sources.files import File
 from chartseal.sources.store import Store
+from chartseal.sources.unreadable import UnreadableError
 from chartseal.text import Known
 from chartseal.workspace.policy import Policy
 
@@ -96,7 +97,7 @@ class Image:
             replaced=True,
             identifiers=((system, number),),
             birth=birth,
-            sex=dicom.sex(dataset),
+            sex=sexes.read(dicom.text(dataset, "PatientSex")),
         )
 
 

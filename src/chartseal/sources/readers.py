@@ -111,7 +111,8 @@ def _without(files: list[File], parts: list[Part]) -> list[File]:
 
 
 def _refuse(file: File) -> None:
-    head = file.head()
+    if not (head := file.head()):
+        raise InputError(f"{file.name}: the file is empty. Export it again.")
     if file.suffix == ".xml" and b"http://hl7.org/fhir" in head:
         raise InputError(f"{file.name}: this is FHIR in XML, which is not read. Export it as JSON or NDJSON.")
     if b"urn:hl7-org:v2xml" in head:

@@ -13,9 +13,9 @@ from chartseal import atomic
 from chartseal.deid.audio import to_flac
 from chartseal.errors import needs_extra
 from chartseal.record import Fact, Item, Media, Note
-from chartseal.sources.documents import UnreadableError
 from chartseal.sources.files import File
 from chartseal.sources.store import Store
+from chartseal.sources.unreadable import UnreadableError
 from chartseal.workspace.policy import Licence
 
 with needs_extra("audio"):

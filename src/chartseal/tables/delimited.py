@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,10 +25,10 @@ from chartseal.tables.layout import (
     Wanted,
     check_utf8,
     count_lines,
-    whole_lines,
 )
 
 SEPARATORS = ",;\t|"
+MAX_SMALL_TABLE_BYTES = 64 << 20
 _SAMPLE_ROWS = 50
 _SAMPLE_BYTES = 1 << 18
 
@@ -87,7 +88,9 @@ def _rows(text: str, separator: str, quotes: bool) -> Iterator[_Row]:
 def read_rows(path: Path) -> list[list[str]]:
     """A small table that has no header, such as a hierarchy, with its cells trimmed."""
     with path.open("rb") as stream:
-        data = b"".join(whole_lines(stream, str(path)))
+        data = stream.read(MAX_SMALL_TABLE_BYTES + 1).removeprefix(BOM_UTF8)
+    if len(data) > MAX_SMALL_TABLE_BYTES:
+        raise InputError(f"{path}: it is over the limit of {MAX_SMALL_TABLE_BYTES >> 20} MiB. Is it the right file?")
     check_utf8(data, str(path), 1)
     declared = re.match(rb'"?sep=([\t -~])"?[\r\n]', data)
     text = data[declared.end() if declared else 0 :].decode()
@@ -98,7 +101,12 @@ def read_rows(path: Path) -> list[list[str]]:
         return len(rows), -len({row[-1] for row in rows})
 
     separator = declared[1].decode() if declared else max(";\t|,", key=regularity)
-    rows = [row.cells for row in _rows(text, separator, True)]
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    try:
+        rows = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
+    except csv.Error:
+        line = reader.line_num + bool(declared)
+        raise InputError(f"{path}, line {line}: a quotation mark is out of place, or a cell is too long.") from None
     used = max((i + 1 for row in rows for i, cell in enumerate(row) if cell), default=0)
     return [row[:used] for row in rows]
 

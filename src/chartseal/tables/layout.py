@@ -3,8 +3,6 @@
 import difflib
 import re
 import unicodedata
-import zipfile
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,11 +12,13 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from chartseal.compressed import DAMAGE, damaged
 from chartseal.errors import InputError
 
 LINE = "_line"
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 64 << 20
+MAX_COLUMNS = 10_000
 
 
 class Block(NamedTuple):
@@ -86,6 +86,8 @@ class Wanted:
 
     def require(self, header: Sequence[str]) -> None:
         # The header is not listed: in a file that lacks one, it would be somebody's record.
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"{self.file}: it has over {MAX_COLUMNS:,} columns. Export only those that are needed.")
         found = self.matches(header)
         missing = [self._describe(name, header) for name in self.required if name not in found]
         if missing:
@@ -119,7 +121,7 @@ def whole_lines(stream: IO[bytes], file: str) -> Iterator[bytes]:
         if cut:
             yield pending[:cut]
         elif len(pending) > MAX_ROW_BYTES:
-            raise InputError(f"{file}: a line is longer than {MAX_ROW_BYTES >> 20} MB. Check that this is a table.")
+            raise InputError(f"{file}: a line is longer than {MAX_ROW_BYTES >> 20} MiB. Check that this is a table.")
         pending = pending[cut:] + more
     if pending:
         yield pending if pending.endswith((b"\n", b"\r")) else pending + b"\n"
@@ -128,9 +130,5 @@ def whole_lines(stream: IO[bytes], file: str) -> Iterator[bytes]:
 def _read(stream: IO[bytes], file: str) -> bytes:
     try:
         return stream.read(BLOCK_BYTES)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile):
+    except (OSError, *DAMAGE):
         raise damaged(file) from None
-
-
-def damaged(file: str) -> InputError:
-    return InputError(f"{file}: the file is cut short or damaged. Copy or export it again.")

@@ -1,12 +1,10 @@
 """One way in for every table. The format is read from the bytes, never from the file's name."""
 
 import functools
-import gzip
 import io
 import itertools
 import re
-import zipfile
-import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -17,19 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from chartseal.compressed import DAMAGE, GZIP, damaged, gunzip
 from chartseal.errors import InputError
 from chartseal.tables import delimited
-from chartseal.tables.layout import LINE, Block, OnMalformed, Wanted, damaged, refuse, whole_lines
+from chartseal.tables.layout import LINE, Block, OnMalformed, Wanted, refuse, whole_lines
 
 Format = Literal["csv", "jsonl", "parquet"]
 _PARQUET_BATCH_ROWS = 65_536
-_NOT_TABLES = {
-    (
-        b"PK\x03\x04",
-        b"\xd0\xcf\x11\xe0",
-    ): "this is a workbook or an archive. Save the sheet as CSV (UTF-8), or unpack it",
-    (b"\xff\xfe", b"\xfe\xff"): "the text is UTF-16, not UTF-8. Save the file again as UTF-8",
-}
+_PARQUET_BATCH_BYTES = 32 << 20
+_PARQUET_DAMAGE = (pa.ArrowException, OSError, UnicodeDecodeError)
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
@@ -127,7 +122,6 @@ def to_text(column: pa.Array) -> pa.Array:
 
 
 def _open(source: Path | str | IO[bytes], file: str, stack: ExitStack) -> tuple[IO[bytes], bytes]:
-    stream: io.BufferedReader | gzip.GzipFile
     if isinstance(source, Path | str):
         try:
             stream = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
@@ -137,15 +131,16 @@ def _open(source: Path | str | IO[bytes], file: str, stack: ExitStack) -> tuple[
         stream = io.BufferedReader(cast(io.RawIOBase, source))
         stack.callback(stream.detach)  # The caller closes its own stream.
     try:
-        if stream.peek(4).startswith(b"\x1f\x8b"):
-            stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+        if stream.peek(4).startswith(GZIP):
+            stream = stack.enter_context(gunzip(stream, file))
         start = stream.peek(4)
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile):
+    except (OSError, *DAMAGE):
         raise damaged(file) from None
-    for marks, cause in _NOT_TABLES.items():
-        if start.startswith(marks):
-            raise InputError(f"{file}: {cause}.")
-    return cast(IO[bytes], stream), start
+    if start.startswith(_WORKBOOKS):
+        raise InputError(f"{file}: this is a workbook or an archive. Save the sheet as CSV (UTF-8), or unpack it.")
+    if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise InputError(f"{file}: the text is UTF-16, not UTF-8. Save the file again as UTF-8.")
+    return stream, start
 
 
 def _json_lines(
@@ -166,18 +161,21 @@ def _parquet(stream: IO[bytes], wanted: Wanted, others: bool) -> tuple[list[str]
 
     try:
         file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
-    except (pa.ArrowException, OSError):
+        header = file.schema_arrow.names
+    except _PARQUET_DAMAGE:
         raise damaged(wanted.file) from None
-    header = file.schema_arrow.names
 
     def blocks() -> Iterator[Block]:
         chosen = None if others else list(dict.fromkeys(header[place] for place in wanted.locate(header).values()))
-        row = 1
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        widest = max((group.total_byte_size // group.num_rows for group in groups if group.num_rows > 0), default=0)
+        row, rows = 1, min(_PARQUET_BATCH_ROWS, _PARQUET_BATCH_BYTES // max(widest, 1) + 1)
         try:
-            for batch in file.iter_batches(_PARQUET_BATCH_ROWS, columns=chosen, use_threads=False):
+            for batch in file.iter_batches(rows, columns=chosen, use_threads=False):
+                batch.validate(full=True)  # Arrow trusts that a file's text is UTF-8.
                 yield Block(batch.schema.names, batch.columns, np.arange(row, row + len(batch)))
                 row += len(batch)
-        except (pa.ArrowException, OSError):
+        except _PARQUET_DAMAGE:
             raise damaged(wanted.file) from None
 
     return header, blocks()

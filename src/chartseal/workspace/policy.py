@@ -24,6 +24,8 @@ _Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f]*\S[^\x00-\x1f\x7f]*\Z",
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Settings = TypeVar("_Settings", bound=msgspec.Struct)
 
+MAX_SETTINGS_BYTES = 2**20
+
 _MAKER = "chartseal init"
 
 
@@ -166,8 +168,12 @@ def parse(text: str, where: str) -> Policy:
 
 def read(path: Path, kind: type[_Settings], maker: str) -> _Settings:
     """Any TOML file of settings. `maker` is the command that writes it with its comments."""
+    with path.open("rb") as file:
+        content = file.read(MAX_SETTINGS_BYTES + 1)
+    if len(content) > MAX_SETTINGS_BYTES:
+        raise InputError(f"{path}: it is over the limit of {MAX_SETTINGS_BYTES >> 20} MiB. Is it the right file?")
     try:
-        return _convert(path.read_text(encoding="utf-8-sig"), kind, str(path), maker)
+        return _convert(content.decode("utf-8-sig"), kind, str(path), maker)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8. Save it as UTF-8.") from None
 
@@ -182,10 +188,10 @@ def template(controller: str, jurisdiction: str, licence: str, start: date, synt
 def _convert(text: str, kind: type[_Settings], where: str, maker: str) -> _Settings:
     try:
         return msgspec.convert(tomllib.loads(text), kind)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{where}: not valid TOML: {error}.") from None
     except msgspec.ValidationError as error:
         raise InputError(f"{where}: {error}. {_advice(str(error), kind, maker)}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where}: not valid TOML: {error}.") from None
 
 
 def _advice(message: str, kind: type[msgspec.Struct], maker: str) -> str:

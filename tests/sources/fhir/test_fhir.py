@@ -78,8 +78,9 @@ def test_every_way_of_saving_gives_the_same_units(workspace, tmp_path, name):
     assert Built(workspace, tmp_path / name).units == Built(workspace, resources).units
 
 
-def test_workers_take_turns_at_a_large_file(workspace, monkeypatch):
+def test_workers_take_turns_at_a_large_file_and_the_last_line_still_wins(workspace, monkeypatch):
     resources = list(crowd())
+    resources += [resources[2] | {"valueInteger": number} for number in range(40)]
     whole = Built(workspace, resources)
     monkeypatch.setattr("chartseal.sources.fhir.files._STRIPE_BYTES", 500)
     monkeypatch.setattr("chartseal.sources.fhir.files._STRIPE_LINES", 2)
@@ -276,3 +277,34 @@ def test_the_type_may_come_after_a_large_attachment(workspace, tmp_path, name):
     resources = [document(0, "She has no pain. " * 5000), *crowd()]
     (tmp_path / "in" / name).write_text("".join(json.dumps(each, sort_keys=True) + "\n" for each in resources))
     assert Built(workspace, tmp_path / "in").count("withheld", "audit") == 1
+
+
+def only_item(resource):
+    (item,) = ResourceReader().read(json.dumps(resource).encode())
+    return item
+
+
+@pytest.mark.parametrize(
+    ("resource", "kind", "void"),
+    [
+        (fact("MedicationRequest", 0, intent="plan"), "prescription", "only planned"),
+        (fact("MedicationRequest", 0, intent="plan", reportedBoolean=True), "medication_statement", ""),
+        (fact("MedicationRequest", 0, intent="order", reportedBoolean=True), "prescription", ""),
+        (fact("Observation", 0, status="registered"), "observation", "only planned"),
+        (pulse(status="registered"), "measurement", ""),
+        (pulse(status="ENTERED_IN_ERROR "), "measurement", "entered in error"),
+    ],
+)
+def test_what_a_status_or_an_intent_means(resource, kind, void):
+    assert (only_item(resource).kind, only_item(resource).void) == (kind, void)
+
+
+@pytest.mark.parametrize(
+    ("resource", "reason"),
+    [
+        (bundle(patient(0)) | {"resourceType": "bundle"}, "not spelt as FHIR"),
+        (pulse(valueInteger=None, valueQuantity={"value": 5, "comparator": "=<"}), "comparator"),
+    ],
+)
+def test_what_would_be_lost_or_misread_is_rejected(resource, reason):
+    assert reason in only_item(resource).reason

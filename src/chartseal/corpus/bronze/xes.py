@@ -1,15 +1,15 @@
 """XES (IEEE 1849), the format of process mining, read as a stream. A trace's attributes are named `case:KEY`."""
 
-import gzip
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NoReturn, cast
+from typing import IO, NoReturn
 from xml.parsers import expat
 
 import pyarrow as pa
 
+from chartseal.compressed import DAMAGE, GZIP, gunzip
 from chartseal.corpus.bronze.events import FIELDS, REQUIRED
 from chartseal.errors import InputError
 from chartseal.tables import LINE, fold, to_text
@@ -24,7 +24,7 @@ USUAL = {
 }
 MAX_DEPTH = 100
 _BLOCK_BYTES = 4 << 20
-_DAMAGE = (OSError, EOFError, zlib.error)
+_DAMAGE = (OSError, *DAMAGE)
 
 
 def is_xml(path: Path) -> bool:
@@ -110,7 +110,7 @@ class Log:
         raise InputError(f"{self._path}, line {self._parser.CurrentLineNumber}: {cause}. Export it again.") from None
 
 
-def _open(path: Path) -> IO[bytes]:
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes]]:
     with path.open("rb") as stream:
-        zipped = stream.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path) if zipped else path.open("rb"))
+        yield gunzip(stream, str(path)) if stream.peek(2).startswith(GZIP) else stream

@@ -6,7 +6,7 @@ import av
 import numpy as np
 
 from chartseal.deid.audio import RATE, Samples
-from chartseal.sources.documents import UnreadableError
+from chartseal.sources.unreadable import UnreadableError
 
 MAX_HOURS = 8
 

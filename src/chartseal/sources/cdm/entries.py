@@ -25,7 +25,7 @@ from chartseal.record import (
     Value,
     by_identifier,
 )
-from chartseal.sources import telling
+from chartseal.sources import doses, telling
 from chartseal.sources.cdm import rows
 from chartseal.sources.cdm.layout import COLUMNS, EVENTS, Events
 from chartseal.sources.cdm.rows import Row
@@ -206,11 +206,10 @@ def _digits(number: str, written: str, comparator: str) -> str:
 
 
 def _supply(row: Row) -> Supply:
-    days, refills = _number(row["days_supply"]), _number(row["refills"])
     return Supply(
         _number(row["quantity"]),
-        int(days) if days and 0 < days < 10**5 else None,
-        int(refills) if refills is not None and 0 <= refills < 10**5 else None,
+        doses.days(_number(row["days_supply"]), "d"),
+        doses.refills(_number(row["refills"])),
         _coded(row["route_concept_id"], "", row["route_source_value"]),
         row["sig"],
     )

@@ -7,11 +7,13 @@ from msgspec import Struct
 
 from chartseal import record
 from chartseal.record import Coded, Dropped, Fact, Identity, Item, Kind, Lookup, Note, Supply
+from chartseal.sources import doses, sexes
 from chartseal.sources.documents import as_read
 from chartseal.sources.fhir import model, values
 from chartseal.sources.fhir.identity import many, of_clinical, of_party, of_patient
 from chartseal.sources.fhir.references import Scope, aliases
-from chartseal.sources.fhir.values import UnreadableError, coded, codes_in, span, time
+from chartseal.sources.fhir.values import coded, codes_in, span, time
+from chartseal.sources.unreadable import UnreadableError
 
 _VOID = {
     "entered-in-error": "entered in error",
@@ -27,7 +29,6 @@ _SETTINGS: dict[str, record.Setting] = {
     "HH": "home",
     "VR": "virtual",
 }
-_SEXES: dict[str, record.Sex] = {"female": "female", "male": "male", "other": "other"}
 _DRUG_KINDS: dict[str, Kind] = {
     "MedicationRequest": "prescription",
     "MedicationAdministration": "administration",
@@ -56,7 +57,7 @@ def patient(resource: model.Patient, at: Place) -> Item:
         identifiers=tuple((each.system, each.value) for each in resource.identifier if each.value),
         birth=time(resource.birth_date, "birthDate")[:10],
         death=time(resource.deceased_date_time, "deceasedDateTime"),
-        sex=_SEXES.get(resource.gender.lower(), ""),
+        sex=sexes.read(resource.gender),
         country=home.country,
         state=home.state,
         postcode=home.postal_code,
@@ -135,7 +136,9 @@ def observation(resource: model.Observation, at: Place) -> Item:
     measured = (value and value.number) or any(codes_in(category) & _MEASURED for category in resource.category)
     kind: Kind = "measurement" if measured else "observation"
     parts = [Fact("", kind=kind, code=coded(c.code), value=values.result(c)) for c in resource.component]
-    return _fact(resource, at, kind, coded(resource.code), _effective(resource), value=value, parts=tuple(parts))
+    void = "only planned" if resource.status == "registered" and not (value or parts) else ""
+    code, times = coded(resource.code), _effective(resource)
+    return _fact(resource, at, kind, code, times, void=void, value=value, parts=tuple(parts))
 
 
 def procedure(resource: model.Procedure, at: Place) -> Item:
@@ -151,20 +154,23 @@ def medication_use(resource: model.MedicationUse, at: Place) -> Item:
     reference = at.scope.resolve(resource.medication_reference, "Medication")
     code = coded(resource.medication_codeable_concept) or at.scope.medications.get(reference, ())
     named = resource.medication_reference.display if resource.medication_reference else ""
+    informant = resource.information_source or resource.reported_reference
+    # US Core gives what a patient says that they take as a reported request, whose intent is `plan`.
+    reported = resource.intent == "plan" and (resource.reported_boolean or resource.reported_reference)
     return _fact(
         resource,
         at,
-        _DRUG_KINDS[resource.resource_type],
+        "medication_statement" if reported else _DRUG_KINDS[resource.resource_type],
         code + ((record.Code(display=named),) if named else ()),
         (start, end),
-        void="did not happen" if resource.do_not_perform else _void(resource, resource.intent),
+        void="did not happen" if resource.do_not_perform else _void(resource, "" if reported else resource.intent),
         encounter=resource.context,
-        identity=of_clinical(resource, at.scope, (resource.requester, resource.information_source)),
+        identity=of_clinical(resource, at.scope, (resource.requester, informant)),
         code_reference="" if code else reference,
         supply=Supply(
             values.amount(dispense.quantity or dosage.dose),
             values.days(dispense.expected_supply_duration),
-            dispense.number_of_repeats_allowed,
+            doses.refills(dispense.number_of_repeats_allowed),
             coded(dosage.route),
             dosage.text or values.strength(dosage.dose),
         ),
@@ -263,8 +269,8 @@ def _void(resource: model.Clinical, *statuses: str) -> str:
         # R4 section 2.5.0.2: one that is not understood may reverse the meaning.
         return "has a modifier extension"
     for status in (resource.status, *statuses):
-        if status in _VOID:
-            return _VOID[status]
+        if reason := _VOID.get(status.lower().strip().replace("_", "-")):
+            return reason
     return ""
 
 

@@ -4,7 +4,6 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress, cycle
 
 import msgspec
@@ -12,7 +11,7 @@ import msgspec
 from chartseal.errors import InputError
 from chartseal.record import Item
 from chartseal.sources.fhir.resources import ResourceReader
-from chartseal.sources.files import MAX_RECORD_BYTES, File
+from chartseal.sources.files import File, lines_of
 from chartseal.sources.part import Context, Part
 
 _LINE_SUFFIXES = (".ndjson", ".jsonl")
@@ -56,11 +55,12 @@ class Lines:
         file, reader = self.files[0], ResourceReader()
         turns = cycle([stripe == self.stripe for stripe in range(self.stripes) for _ in range(_STRIPE_LINES)])
         with file.open() as stream:
-            lines = enumerate(iter(partial(stream.readline, MAX_RECORD_BYTES + 1), b""), 1)
+            lines = enumerate(lines_of(stream), 1)
             for number, line in compress(lines, turns):
                 content = file.within_limit(line).removeprefix(BOM_UTF8).strip()
                 if content and not line.endswith(b"\n") and not _is_object(content):
-                    raise InputError(f"{file.name}, line {number}: the file ends inside a record. Export it again.")
+                    cause = "its lines end in CR alone" if b"}\r{" in content else "the file ends inside a record"
+                    raise InputError(f"{file.name}, line {number}: {cause}. Export it again.")
                 if content:
                     for item in reader.read(content):
                         yield number, item
@@ -110,9 +110,7 @@ def _names_a_resource(file: File, head: bytes) -> bool:
 
 def _first_line(file: File) -> bytes:
     with file.open() as stream:
-        lines = (
-            line.removeprefix(BOM_UTF8).strip() for line in iter(lambda: stream.readline(MAX_RECORD_BYTES + 1), b"")
-        )
+        lines = (line.removeprefix(BOM_UTF8).strip() for line in lines_of(stream))
         return next(filter(None, lines), b"")
 
 

@@ -271,6 +271,8 @@ class MedicationUse(Timed):
 
     intent: str = ""
     do_not_perform: bool = False
+    reported_boolean: bool = False
+    reported_reference: Reference | None = None
     medication_codeable_concept: CodeableConcept | None = None
     medication_reference: Reference | None = None
     context: Reference | None = None

@@ -1,6 +1,7 @@
 """Every way that FHIR points at a resource (R4 section 2.3.0), reduced to the target's key or one of its aliases."""
 
 import re
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import parse_qs
@@ -16,9 +17,9 @@ _CONDITIONAL = re.compile(r"(?:^|/)([A-Z][A-Za-z]+)\?(.*)")
 class Scope:
     """What a reference can mean where it stands: in a bundle, or inside the resource that contains its target."""
 
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: MutableMapping[str, str] = field(default_factory=dict)
     """The key of each `fullUrl` and each `#id`."""
-    medications: dict[str, Coded] = field(default_factory=dict)
+    medications: MutableMapping[str, Coded] = field(default_factory=dict)
     """Bundles from different systems reuse ids, so a drug in the same bundle comes before any other."""
     patient: str = ""
     """The patient of the containing resource."""

@@ -1,7 +1,7 @@
 """JSON becomes entries: one for each resource, whether it stands alone, in a bundle or inside another."""
 
 import hashlib
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from chartseal.sources.fhir import model, values
 from chartseal.sources.fhir.entries import CONVERTERS, Place, drug_code
 from chartseal.sources.fhir.names import ELEMENTS, RESOURCE_TYPES
 from chartseal.sources.fhir.references import Scope
-from chartseal.sources.fhir.values import UnreadableError
+from chartseal.sources.unreadable import UnreadableError
 
 MAX_DEPTH = 16
 """Of bundles and contained resources inside one another."""
@@ -27,6 +27,7 @@ _ELEMENTS = msgspec.json.Decoder(dict[str, Raw])
 _TEXT = msgspec.json.Decoder(str)
 _BUNDLE = msgspec.json.Decoder(model.Bundle)
 _DECODERS = {name: msgspec.json.Decoder(structure) for name, (structure, _) in CONVERTERS.items()}
+_MISSPELT = {name.lower() for name in ("", "Bundle", *CONVERTERS)}
 _TOP = Scope()
 _REFERRED_TO = ("Patient/", "Encounter/")
 
@@ -55,6 +56,8 @@ class ResourceReader:
             if type_name == "Bundle":
                 return _decode_typed(content, _BUNDLE)
             if type_name not in _DECODERS:
+                if type_name.lower().strip() in _MISSPELT:
+                    raise UnreadableError("its resourceType is not spelt as FHIR spells it")
                 return Dropped(type_name if type_name in RESOURCE_TYPES else "other", "type is not released")
             self._shapes[type_name, *elements] += 1
             return _decode_typed(content, _DECODERS[type_name])
@@ -96,7 +99,9 @@ class ResourceReader:
             yield from self._items(content, resource, scope, key, depth + 1)
 
     def _container(self, content: Json, outer: model.Resource, scope: Scope, key: str, depth: int) -> Iterator[Item]:
-        scope, members = Scope({"#": key} | scope.keys, scope.medications.copy(), scope.patient), []
+        # Copies of a bundle's names, one for each of its entries, would take quadratic time.
+        own = Scope(ChainMap({}, scope.keys, {"#": key}), ChainMap({}, scope.medications), scope.patient)
+        scope, members = own, []
         for inner in outer.contained:
             resource, inner_key = self._decode(inner), ""
             if isinstance(resource, model.Resource):
@@ -150,7 +155,7 @@ def _convert(content: Json, resource: model.Resource, scope: Scope, key: str) ->
         meta = resource.meta
         version = values.version(meta.last_updated, meta.version_id) if meta else ""
         return CONVERTERS[resource.resource_type][1](resource, Place(key, version, scope))
-    except UnreadableError as fault:
+    except (UnreadableError, RecursionError) as fault:
         return _rejected(content, fault)
 
 

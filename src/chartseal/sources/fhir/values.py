@@ -1,23 +1,17 @@
 """FHIR data types as `chartseal.record` values."""
 
-import base64
-import binascii
 import math
-import re
 from datetime import UTC, datetime
 
 from chartseal.record import Code, Coded, Note, Value
-from chartseal.sources.documents import read_note
+from chartseal.sources import doses
+from chartseal.sources.documents import read_base64
 from chartseal.sources.fhir import model
 from chartseal.sources.fhir.references import Scope
 from chartseal.sources.times import wall_clock
+from chartseal.sources.unreadable import NOT_IN_INPUT, UnreadableError
 
-_STRENGTH = re.compile(r"(?i)((mc|[mµunk])?(g|mol|eq)|\[?i?u\]?|units?)($|/)")
-_DAYS_IN = {"d": 1, "day": 1, "days": 1, "wk": 7, "week": 7, "weeks": 7, "mo": 30, "month": 30, "months": 30}
-
-
-class UnreadableError(Exception):
-    """A resource that has to be rejected. The message names the element, never its value."""
+_COMPARATORS = ("", "=", "<", "<=", ">=", ">")
 
 
 def time(text: str, element: str) -> str:
@@ -65,9 +59,7 @@ def number(quantity: model.Quantity | None) -> float | None:
 
 
 def days(duration: model.Quantity | None) -> int | None:
-    amount = number(duration)
-    factor = _DAYS_IN.get((duration.code or duration.unit).lower()) if duration else None
-    return math.ceil(amount * factor) if amount and factor and 0 < amount < 2**20 else None
+    return doses.days(number(duration), duration.code or duration.unit) if duration else None
 
 
 def result(observation: model.Observation) -> Value | None:
@@ -75,6 +67,8 @@ def result(observation: model.Observation) -> Value | None:
     for limits in observation.reference_range[:1]:
         low, high = _limit(limits.low, quantity), _limit(limits.high, quantity)
     if quantity and number(quantity) is not None:
+        if quantity.comparator not in _COMPARATORS:
+            raise UnreadableError("valueQuantity.comparator is none of <, <=, >= and >")
         return Value(str(quantity.value), quantity.comparator, _unit(quantity), low=low, high=high)
     if observation.value_integer is not None:
         return Value(str(observation.value_integer), low=low, high=high)
@@ -94,25 +88,19 @@ def result(observation: model.Observation) -> Value | None:
 
 
 def amount(dose: model.Quantity | None) -> float | None:
-    """The CDM's quantity counts tablets or millilitres and has no unit, so a strength cannot stand there."""
     return None if strength(dose) else number(dose)
 
 
 def strength(dose: model.Quantity | None) -> str:
     unit = (dose.code or dose.unit) if dose and number(dose) is not None else ""
-    return f"{_digits(dose)} {unit}" if _STRENGTH.match(unit) else ""
+    return f"{_digits(dose)} {unit}" if doses.is_strength(unit) else ""
 
 
 def note(attachment: model.Attachment, language: str, scope: Scope) -> Note:
     if not attachment.data:
         reference = scope.resolve_url(attachment.url, "Binary") if attachment.url else ""
-        return Note(unreadable="attachment is not in the input", reference=reference)
-    try:
-        # base64Binary may hold white space, and nothing else outside its alphabet.
-        content = base64.b64decode("".join(attachment.data.split()), validate=True)
-    except (binascii.Error, ValueError):
-        return Note(unreadable="attachment is not valid base64")
-    return read_note(content, attachment.content_type, attachment.language or language)
+        return Note(unreadable=NOT_IN_INPUT, reference=reference)
+    return read_base64(attachment.data, attachment.content_type, attachment.language or language)
 
 
 def _unit(quantity: model.Quantity | None) -> Code | None:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chartseal.record import CLEARED, MERGED, Dropped, Encounter, Item, Lookup, Patient, Setting, Sex, by_identifier
-from chartseal.sources import telling
-from chartseal.sources.hl7.syntax import ABSENT, Segment, UnreadableError, components, first, text
+from chartseal.record import CLEARED, MERGED, Dropped, Encounter, Item, Lookup, Patient, Setting, by_identifier
+from chartseal.sources import sexes, telling
+from chartseal.sources.hl7.syntax import ABSENT, Segment, components, first, text
 from chartseal.sources.hl7.values import clock, coded, time
+from chartseal.sources.unreadable import UnreadableError
 
 # Versions are compared as text. A laboratory's copy of PV1 gives way to any ADT message, and a plan to either.
 _HEARSAY, _PLAN = " ", "  "
 
 _RECORD_NUMBERS = ("MR", "MRN", "PI", "PT")
-_SEXES: dict[str, Sex] = {"F": "female", "W": "female", "M": "male", "O": "other", "A": "other", "D": "other"}
 _ETHNICITIES = {"H": "2135-2", "N": "2186-5"}
-_MARITAL_STATUSES = {"A": "L", "E": "L", "N": "A", "P": "T", "G": "T", "B": "U", **{code: code for code in "MSDWCI"}}
+_MARITAL_STATUSES = {"A": "L", "E": "L", "N": "A", "B": "U", **dict.fromkeys("GPR", "T"), **{c: c for c in "MSDWCI"}}
 _SETTINGS: dict[str, Setting] = {"I": "inpatient", "B": "inpatient", "O": "outpatient", "R": "outpatient"}
 _SETTINGS["E"] = "emergency"
 _UNIDENTIFIED = ("DOE", "TRAUMA", "UNIDENTIFIED", "ANONYMOUS")
@@ -25,7 +25,7 @@ _NOT_HOME = ("B", "O", "BA", "BDL", "BR", "N", "F")
 
 MERGES = frozenset(("A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47", "A48"))
 MOVES = ("A44", "A45")
-CORRECTIONS = ("A29", "A43", *MOVES)
+CORRECTIONS = ("A29", *MOVES)
 _RENUMBERS_VISIT = ("A06", "A07", "A42", "A45", "A50")
 _RENUMBERS_ACCOUNT = ("A06", "A07", "A35", "A36", "A41", "A44", "A45", "A49")
 _ABOUT_THE_PERSON = MERGES | {"A24", "A28", "A29", "A31", "A37", "A43", "A60"}
@@ -94,7 +94,7 @@ def _patient(
         ),
         birth=birth,
         death=death,
-        sex=_SEXES.get(sex[:1].upper(), ""),
+        sex=sexes.read(first(sex)),
         country=text(home[5]),
         state=text(home[3]),
         postcode=text(home[4]),
@@ -118,9 +118,16 @@ def prior_identifiers(mrg: Segment) -> list[Identifier]:
 
 
 def prior_keys(mrg: Segment, person: Patient) -> tuple[str, ...]:
-    """Senders often name the assigning authority in PID-3 alone."""
-    authority = person.key.removeprefix("Patient/hl7 ").partition("|")[0]
-    return tuple(_with_facility(_key(each), authority) for each in prior_identifiers(mrg))
+    return tuple(_key_beside(each, person) for each in prior_identifiers(mrg))
+
+
+def moved_keys(mrg: Segment, person: Patient) -> list[str]:
+    """The record that an A43 moves: the numbers that MRG-1 and PID-3 share, or else the one in MRG-1.
+
+    The wrong person's other numbers may stand beside it in MRG-1, and their records stay.
+    """
+    listed, kept = [each for each in _identifiers(mrg[1]) if each.rank < 2], {value for _, value in person.identifiers}
+    return [_key_beside(each, person) for each in [each for each in listed if each.value in kept] or listed[:1]]
 
 
 def corrections(scene: Scene, person: Patient, mrg: Segment | None) -> Iterator[Item]:
@@ -130,8 +137,6 @@ def corrections(scene: Scene, person: Patient, mrg: Segment | None) -> Iterator[
     elif mrg and (priors := prior_keys(mrg, person)) and person.key not in priors:
         # The two were mixed up, so the notes that stay behind are searched for this patient too.
         yield searched_for(priors[0], person)
-        if scene.event not in MOVES:
-            yield Dropped("Patient", "a move of an identifier is not applied")
 
 
 def searched_for(key: str, person: Patient) -> Patient:
@@ -193,6 +198,11 @@ def _identifiers(field: str) -> list[Identifier]:
 
 def _key(identifier: Identifier) -> str:
     return f"Patient/hl7 {identifier.systems[0]}|{identifier.value}"
+
+
+def _key_beside(identifier: Identifier, person: Patient) -> str:
+    """Senders often name the assigning authority in PID-3 alone."""
+    return _with_facility(_key(identifier), person.key.removeprefix("Patient/hl7 ").partition("|")[0])
 
 
 def _with_facility(key: str, facility: str) -> str:

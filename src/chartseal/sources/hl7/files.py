@@ -94,10 +94,10 @@ def _pieces(file: File, stream: IO[bytes]) -> Iterator[bytes]:
     while block := stream.read(max(_BLOCK_BYTES, len(pending))):
         pending, at = file.within_limit(pending) + block, 0
         for found in _START.finditer(pending, skip):
-            yield pending[at : found.start()]
+            yield file.within_limit(pending[at : found.start()])
             at, skip = found.start(), 1
         pending = pending[at:]
-    yield pending
+    yield file.within_limit(pending)
 
 
 def _cuts(file: File, stream: IO[bytes], look_at: Callable[[bytes], None]) -> Iterator[tuple[int, int]]:
@@ -108,7 +108,7 @@ def _cuts(file: File, stream: IO[bytes], look_at: Callable[[bytes], None]) -> It
     framed, batched = b"\x0b" in last, b"BHS" in last
     opened = _check_batches(file, last, None, 0) if batched else None
     # A compressed file is read from its start for each part, so its parts are fewer.
-    limit = max(_PART_BYTES, file.size // 16 if file.member else file.size if file.name.endswith(".gz") else 0)
+    limit = max(_PART_BYTES, file.size // 16 if file.member else file.size if file.name.lower().endswith(".gz") else 0)
     yield 0, 0
     for last in pieces:
         if offset - cut >= limit:

@@ -13,12 +13,16 @@ from chartseal.sources.hl7.admissions import Scene
 from chartseal.sources.hl7.identity import identity
 from chartseal.sources.hl7.moves import Moves
 from chartseal.sources.hl7.orders import Order
-from chartseal.sources.hl7.syntax import ABSENT, Segment, UnreadableError, components, first
+from chartseal.sources.hl7.syntax import ABSENT, Segment, components, first
+from chartseal.sources.unreadable import UnreadableError
+
+MAX_PATIENTS = 1000
 
 _ORDERS = ("ORM", "OML", "OMG", "OMP", "OMI", "RDE")
 _READ = frozenset(("ADT", "ORU", "OUL", "MDM", "VXU", "RAS", *_ORDERS))
+_BED_STATUS = ("ADT", "A20")
 _OTHER_TYPES = frozenset(
-    "ACK ADR BAR DFT MFK MFN ORL ORR PPR QBP QRY RDS REF RGV RRE RSP SIU SRM VXQ VXR".split()  # noqa: SIM905
+    "ACK ADR ADT BAR DFT MFK MFN ORL ORR PPR QBP QRY RDS REF RGV RRE RSP SIU SRM VXQ VXR".split()  # noqa: SIM905
 )
 _SEGMENTS_READ = frozenset(
     "MSH EVN PID MRG PV1 DG1 PR1 AL1 IAM ORC OBR OBX NTE TXA TQ1 RXO RXE RXA RXR".split()  # noqa: SIM905
@@ -51,14 +55,16 @@ class MessageReader:
         kind, event = components(msh[9].upper(), 2)
         if names.count("MSH") > 1:
             raise UnreadableError("it runs into another message whose MSH-2 is not valid")
-        if kind not in _READ:
-            return _unread(kind, segments, names)
+        if kind not in _READ or (kind, event) == _BED_STATUS:
+            return self._unread(kind, segments, names)
         if "PID" not in names:
             raise UnreadableError("it has no PID segment")
         self._segments.update(names)
         evn = segments[names.index("EVN")] if "EVN" in names else None
         event = event or (evn[1] if evn else "")
         starts = [at for at, name in enumerate(names) if name == "PID"]
+        if len(starts) > MAX_PATIENTS:
+            raise UnreadableError(f"it is about more than {MAX_PATIENTS:,} patients")
         header = segments[: starts[0]]
         items: list[Item] = []
         instant = values.instant(msh[7])
@@ -67,7 +73,8 @@ class MessageReader:
             own = segments[start:end]
             named = dict(zip(reversed(names[start:end]), reversed(own), strict=True))
             facility, mrg = msh[4] and first(msh[4]), named.get("MRG")
-            person = admissions.sent_by(admissions.patient(own[0]), facility)
+            as_sent = admissions.sent_by(admissions.patient(own[0]), facility)
+            person = self._moves.refiled(as_sent, instant)
             same_as = person.same_as
             if mrg and event in admissions.MERGES:
                 same_as += admissions.prior_keys(mrg, person)
@@ -75,7 +82,7 @@ class MessageReader:
                 same_as += () if self._moves.is_unlinked(linked.key, person.key, instant) else (linked.key,)
             person = replace(person, version=version, identity=identity(header + own), same_as=same_as)
             items.append(person)
-            owner = self._moves.owner(person, own[0], named.get("PV1", ABSENT))
+            owner = self._moves.owner(as_sent, instant, own[0], named.get("PV1", ABSENT))
             scene = Scene((event or "A08") if kind == "ADT" else "", version, sent, language, owner)
             if event in admissions.CORRECTIONS:
                 items += admissions.corrections(scene, person, mrg)
@@ -86,6 +93,19 @@ class MessageReader:
                 items.append(admissions.searched_for(owner, person))
                 scene = scene._replace(filed_under=person.key)
             items += _clinical(kind, event, own, named, scene)
+        return items
+
+    def _unread(self, kind: str, segments: list[Segment], names: list[str]) -> list[Item]:
+        """A bill or a booking adds no fact, but the guarantor or the doctor that it names may be in a note."""
+        items: list[Item] = [Dropped(f"HL7v2 {kind if kind in _OTHER_TYPES else 'other'}", "type is not released")]
+        if names.count("PID") == 1:
+            try:
+                person = admissions.sent_by(admissions.patient(segments[names.index("PID")]), first(segments[0][4]))
+            except UnreadableError:
+                return items
+            items.append(
+                replace(self._moves.refiled(person, values.instant(segments[0][7])), identity=identity(segments))
+            )
         return items
 
 
@@ -104,7 +124,7 @@ def _clinical(kind: str, event: str, segments: list[Segment], named: dict[str, S
     grouped = orders.group(segments, orc_follows_obr=kind == "OUL")
     if kind == "MDM":
         return [*items, *results.document(named.get("TXA", ABSENT), grouped, scene, event)]
-    placed: list[str] = []
+    placed: Counter[str] = Counter()
     for order in grouped:
         if order.observations or order.comments or order is not grouped[0] or order.drugs:
             try:
@@ -115,27 +135,15 @@ def _clinical(kind: str, event: str, segments: list[Segment], named: dict[str, S
     return items
 
 
-def _of_order(kind: str, order: Order, scene: Scene, placed: list[str]) -> Iterator[Item]:
+def _of_order(kind: str, order: Order, scene: Scene, placed: Counter[str]) -> Iterator[Item]:
     if kind in _ORDERS and (order.orc is not ABSENT or order.obr is not ABSENT or order.drugs):
         number = order.placer or order.filler
-        yield from orders.requested(order, scene, placed.count(number) if number else 0)
-        placed.append(number)
+        yield from orders.requested(order, scene, placed[number] if number else 0)
+        placed[number] += 1
     if order.segment("RXA") is not ABSENT:
         yield from orders.given(order, scene, vaccines=kind == "VXU")
     if order.observations or order.comments or order.filler:
         yield from results.results(order, scene)
-
-
-def _unread(kind: str, segments: list[Segment], names: list[str]) -> list[Item]:
-    """A bill or a booking adds no fact, but the guarantor or the doctor that it names may be in a note."""
-    items: list[Item] = [Dropped(f"HL7v2 {kind if kind in _OTHER_TYPES else 'other'}", "type is not released")]
-    if names.count("PID") == 1:
-        try:
-            person = admissions.sent_by(admissions.patient(segments[names.index("PID")]), first(segments[0][4]))
-        except UnreadableError:
-            return items
-        items.append(replace(person, identity=identity(segments)))
-    return items
 
 
 def _rejected(fault: UnreadableError, segments: Iterable[Segment]) -> Rejected:

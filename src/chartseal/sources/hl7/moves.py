@@ -1,4 +1,4 @@
-"""Events that change whose other messages are: a visit or an account moved (A45, A44), and a link taken back (A37).
+"""Events that change whose other messages are: a visit, account or record moved (A45, A44, A43), a link undone (A37).
 
 Those messages may lie in any file, so the events are gathered before any is read.
 """
@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from chartseal.record import Patient
 from chartseal.sources.hl7 import admissions, syntax, values
-from chartseal.sources.hl7.syntax import ABSENT, Segment, UnreadableError, components, first
+from chartseal.sources.hl7.syntax import ABSENT, Segment, components, first
+from chartseal.sources.unreadable import UnreadableError
 
-_EVENT = re.compile(rb"A(?:37|44|45)")
+_EVENT = re.compile(rb"A(?:37|43|44|45)")
 _HEADER_BYTES = 1024
 
 
@@ -19,13 +20,13 @@ class Move(NamedTuple):
     sent: str
     prior: frozenset[str]
     """The numbers of the patient who had it."""
-    numbers: frozenset[str]
-    patient: str
+    patient: Patient
 
 
 class Moves:
     def __init__(self) -> None:
         self._moves: dict[tuple[str, str], list[Move]] = {}
+        self._refiled: dict[str, list[Move]] = {}
         self._unlinked: dict[frozenset[str], str] = {}
 
     def add(self, raw: bytes, codec: str, recoded: bool) -> None:
@@ -34,16 +35,21 @@ class Moves:
             with suppress(UnreadableError):
                 self._add(syntax.parse(raw, codec, recoded=recoded))
 
-    def owner(self, person: Patient, pid: Segment, pv1: Segment) -> str:
+    def refiled(self, person: Patient, sent: str) -> Patient:
+        """Who the patient in a message turned out to be: an A43 takes all that was sent under a number so far."""
+        while later := [move for move in self._refiled.get(person.key, ()) if move.sent > sent]:
+            sent, _, person = min(later, key=lambda move: move.sent)
+        return person
+
+    def owner(self, person: Patient, sent: str, pid: Segment, pv1: Segment) -> str:
         """The key of the patient whom a message's visit belongs to in the end."""
-        if not self._moves:
+        if not (self._moves or self._refiled):
             return person.key
-        key, numbers = person.key, _numbers(person)
         moves = [*self._moves.get(("visit", first(pv1[19])), ()), *self._moves.get(("account", first(pid[18])), ())]
         for move in sorted(moves, key=lambda move: move.sent):
-            if numbers & move.prior:
-                key, numbers = move.patient, move.numbers
-        return key
+            if (_numbers(person) | _numbers(self.refiled(person, sent))) & move.prior:
+                sent, _, person = move
+        return self.refiled(person, sent).key
 
     def is_unlinked(self, one: str, other: str, linked: str) -> bool:
         return self._unlinked.get(frozenset((one, other)), "") >= linked
@@ -63,13 +69,15 @@ class Moves:
                 people.append(admissions.sent_by(admissions.patient(pid), facility))
             elif segment[0] == "MRG" and people:
                 prior = frozenset(each.value for each in admissions.prior_identifiers(segment))
+                for key in admissions.moved_keys(segment, people[-1]) if event == "A43" else ():
+                    self._refiled.setdefault(key, []).append(Move(sent, prior, people[-1]))
                 names = [("visit", first(segment[5]))]
                 names += [("account", first(segment[3] or pid[18]))] * (event == "A44")
             elif segment[0] == "PV1":
                 names = [("visit", first(segment[19]))]
             for name in names:
                 if event in admissions.MOVES and prior and name[1]:
-                    self._moves.setdefault(name, []).append(Move(sent, prior, _numbers(people[-1]), people[-1].key))
+                    self._moves.setdefault(name, []).append(Move(sent, prior, people[-1]))
         if event == "A37":
             pair = frozenset(person.key for person in people)
             self._unlinked[pair] = max(sent, self._unlinked.get(pair, ""))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from chartseal.record import Coded, Dropped, Fact, Item, Kind, Note, Supply
+from chartseal.sources import doses
 from chartseal.sources.documents import as_read
 from chartseal.sources.hl7.admissions import Scene
 from chartseal.sources.hl7.syntax import ABSENT, Segment, components, first, lines
@@ -14,7 +15,6 @@ SEGMENTS = frozenset(("ORC", "OBR", "OBX", "NTE", *_DRUG_SEGMENTS))
 
 _CANCELS = ("CA", "OC", "CR", "UA")
 _STOPS = ("DC", "OD", "DR")
-_DAYS_IN = {"d": 1, "day": 1, "days": 1, "wk": 7, "w": 7, "mo": 30}
 _NO_VACCINE = "998"
 _NO_ORDER = "9999"
 _UNKNOWN_AMOUNT = 999
@@ -91,11 +91,10 @@ def requested(order: Order, scene: Scene, repeat: int) -> Iterator[Item]:
         yield Dropped("Order", "it only changes a status")
     elif drug:
         end = (stopped and (time(orc, 15) or time(orc, 9) or scene.sent)) or time(tq1, 8) or time(timing, 5)
-        refills = amount(rxe[12] or rxo[13])
         supply = Supply(
-            amount(rxe[10] or rxo[11]),
+            None if doses.is_strength(first(rxe[11] if rxe[10] else rxo[12])) else amount(rxe[10] or rxo[11]),
             _days(tq1[6]),
-            None if refills is None else int(refills),
+            doses.refills(amount(rxe[12] or rxo[13])),
             coded(order.segment("RXR")[1]),
             " ".join(each.display or each.code for part in (rxe[7] or rxo[7]).split("~") for each in coded(part)[:1]),
         )
@@ -115,7 +114,9 @@ def given(order: Order, scene: Scene, vaccines: bool) -> Iterator[Item]:
         key = f"Immunization/hl7|{name}" if vaccine else f"MedicationAdministration/hl7|{name}"
         refused = rxa[20] in ("RE", "NA") or (vaccine and first(rxa[5]) == _NO_VACCINE)
         void = "entered in error" if rxa[21] == "D" else "did not happen" if refused else ""
-        supply = Supply(None if vaccine and dose == _UNKNOWN_AMOUNT else dose, route=route)
+        dose, unit = None if vaccine and dose == _UNKNOWN_AMOUNT else dose, first(rxa[7])
+        strength = f"{dose:.15g} {unit}" if dose is not None and doses.is_strength(unit) else ""
+        supply = Supply(None if strength else dose, route=route, instructions=strength)
         end = time(rxa, 4)
         kind: Kind = "immunization" if vaccine else "administration"
         yield _fact(key, scene, void, kind, code, start, end if end > start else "", supply)
@@ -143,5 +144,4 @@ def _named(free_text: str) -> Coded:
 
 def _days(duration: str) -> int | None:
     count, unit = components(duration, 2)
-    number, factor = amount(count), _DAYS_IN.get(unit.partition("&")[0].lower())
-    return round(number * factor) if number and factor else None
+    return doses.days(amount(count), unit.partition("&")[0])

@@ -19,12 +19,13 @@ from chartseal.sources.hl7.identity import IDENTIFYING_TYPES
 from chartseal.sources.hl7.orders import Order, comment
 from chartseal.sources.hl7.syntax import ABSENT, Segment, components, first, lines
 from chartseal.sources.hl7.values import coded, time
+from chartseal.sources.unreadable import NOT_IN_INPUT
 
 Observed = tuple[Segment, list[str]]
 
 # Table 0085.
 _VOID = {**dict.fromkeys("DW", "entered in error"), **dict.fromkeys("XN", "did not happen"), "I": "only planned"}
-_CORRECTIONS = ("C", "D", "W")
+_CORRECTIONS = ("A", "C", "D", "W")
 _PROVISIONAL = ("P", "R", "S")
 _TEXT_TYPES = ("TX", "FT", "ST", "")
 _NOTE_TYPES = ("ED", "RP", "FT")
@@ -55,7 +56,7 @@ def results(order: Order, scene: Scene) -> Iterator[Item]:
         if obx[2] in _UNRELEASED_TYPES:
             yield Dropped("Observation", "its result is a date, a name, an address or a waveform")
             continue
-        if (status in _CORRECTIONS or obr[25] == "C") and filler:
+        if (status in _CORRECTIONS or obr[25] in ("C", "M")) and filler:
             yield Fact(f"{report}#{slot}", version, "repeats or was replaced by another record", patient=patient)
         # A monitor sends every reading under one number, with no time but each reading's own.
         name = f"{report}#{slot}#{(collected or time(obx, 14)) if filler else start}"
@@ -166,7 +167,7 @@ def _notes(observed: list[Observed], scene: Scene) -> tuple[Note, ...]:
         if obx[11] in _VOID:
             continue
         if obx[2] == "RP":
-            pointers.append(Note(unreadable="attachment is not in the input"))
+            pointers.append(Note(unreadable=NOT_IN_INPUT))
         elif obx[2] != "ED" and not _ENCAPSULATED.match(obx[5]):
             text.append(lines(obx[5]))
         else:

@@ -8,9 +8,13 @@ import re
 from functools import lru_cache, partial
 
 from chartseal.record import CLEARED
+from chartseal.sources.unreadable import UnreadableError
 
 Segment = list[str]
 """Indexed by HL7's field numbers. Those that the message leaves out are empty."""
+
+MAX_LINES = 1_000_000
+"""Of one message. An attachment that is wrapped like an e-mail has a line for every 57 bytes."""
 
 CHARACTER_SETS = {
     "UNICODE UTF-8": "utf-8",
@@ -62,10 +66,6 @@ _TEXT_FIELDS = {"OBX": 5, "NTE": 3}
 _BATCH = ("FHS", "BHS", "BTS", "FTS")
 _PACKING = " \t\x00\x0b\x1a\ufeff"
 _PACKING_OR_BREAK = f"{_PACKING}\r\n"
-
-
-class UnreadableError(Exception):
-    """A message or a segment that has to be rejected. The message names the field, never its value."""
 
 
 @lru_cache(64)
@@ -162,7 +162,12 @@ def _segments(message: str) -> list[Segment]:
     message = message.rstrip(_PACKING_OR_BREAK)
     if "\n" in message:
         message = message.replace("\r\n", "\r").replace("\n", "\r")
-    rows = [line.split("|") for line in message.split("\r")]
+    if len(written := message.split("\r", MAX_LINES)) > MAX_LINES:
+        raise UnreadableError(f"it has more than {MAX_LINES:,} segments or lines")
+    if " \r" in message and "\rADD" not in message:
+        # Padding would hide the status or the code with which a segment ends.
+        written = [line.rstrip(" ") for line in written]
+    rows = [line.split("|") for line in written]
     if not SEGMENTS.issuperset([row[0] for row in rows]):
         rows = _mended(rows)
     if '""' in message:

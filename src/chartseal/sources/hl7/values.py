@@ -1,14 +1,14 @@
 """HL7 v2 data types as `chartseal.record` values. Feeds repeat their codes and times, so those are cached."""
 
-import base64
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from chartseal.record import Code, Coded, Note, Value
-from chartseal.sources.documents import read_note
-from chartseal.sources.hl7.syntax import Segment, UnreadableError, components, first, lines, text
+from chartseal.sources.documents import read_base64, read_note
+from chartseal.sources.hl7.syntax import Segment, components, first, lines, text
 from chartseal.sources.times import wall_clock
+from chartseal.sources.unreadable import NOT_IN_INPUT, OTHER_FORMAT, UnreadableError
 
 _DTM = re.compile(r"(\d{4}(?:\d\d){0,5})(?:\.\d*)?(?:([+-]\d\d):?(\d\d)|Z)?", re.ASCII)
 _DECIMAL = r"[+-]?(?:\d{1,30}(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d\d?)?"
@@ -97,17 +97,16 @@ def attachment(fields: list[str], language: str) -> Note:
     media_type = subtype if "/" in subtype else f"text/{subtype}" if subtype in ("html", "xml") else ""
     if not media_type and subtype not in ("", "plain", "text", "txt"):
         media_type = "application/octet-stream"
+    if not data.strip():
+        return Note(unreadable=NOT_IN_INPUT)
+    if encoding == "base64":
+        return read_base64(data, media_type, language)
+    if not media_type and kind not in ("", "text", "tx", "ft"):
+        return Note(unreadable=OTHER_FORMAT)
     try:
-        if encoding == "base64":
-            content = base64.b64decode("".join(data.split()), validate=True)
-        else:
-            content = bytes.fromhex(data) if encoding == "hex" else data.encode()
+        content = bytes.fromhex(data) if encoding == "hex" else data.encode()
     except ValueError:
-        return Note(unreadable="attachment is not valid base64 or hexadecimal")
-    if not content:
-        return Note(unreadable="attachment is not in the input")
-    if not media_type and kind not in ("", "text", "tx", "ft") and encoding != "base64":
-        return Note(unreadable="attachment in a format that is not read")
+        return Note(unreadable="attachment is not valid hexadecimal")
     return read_note(content, media_type, language)
 
 

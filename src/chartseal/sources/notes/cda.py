@@ -1,20 +1,21 @@
 """A C-CDA document that no index lists. Its header says whose it is (CDA R2 section 4.2); its narrative is the note."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from chartseal.record import Code, Fact, Identity, Item, Patient, Rejected, Sex, by_identifier
-from chartseal.sources import telling
-from chartseal.sources.documents import CDA, UnreadableError, is_cda, parse_xml, read_note
+from chartseal.record import Code, Fact, Identity, Item, Patient, Rejected, by_identifier
+from chartseal.sources import sexes, telling
+from chartseal.sources.documents import CDA, is_cda, parse_xml, read_note
 from chartseal.sources.files import File
 from chartseal.sources.hl7.values import clock
 from chartseal.sources.part import Context, Part
+from chartseal.sources.unreadable import UnreadableError
 
 _SPACES = {"": CDA[1:-1]}
-_SEXES: dict[str, Sex] = {"F": "female", "M": "male", "UN": "other"}
 _SSN = "urn:oid:2.16.840.1.113883.4.1"
 _NAMED = {
     **dict.fromkeys(("patient", "guardianPerson", "relatedPerson", "associatedPerson", "subject"), "names"),
@@ -37,7 +38,7 @@ class Cda:
         try:
             items = _items(content)
         except UnreadableError:
-            items = [Rejected("it is not well-formed XML, or it declares entities")]
+            items = [Rejected("it is not well-formed XML, declares entities, or is too large or too deeply nested")]
         except ValueError:
             items = [Rejected("a time in its header is not an HL7 time, such as 20210314")]
         return ((1, item) for item in items)
@@ -57,7 +58,7 @@ def identity_in(content: bytes) -> Identity:
             elif tag in _ADDRESS_PARTS:
                 found["addresses"] += filter(telling.is_address, [_words(child)])
             elif tag == "telecom":
-                found["contacts"].append(child.get("value", "").removeprefix("tel:"))
+                found["contacts"].append(re.sub(r"^(?:tel|fax|mailto):", "", child.get("value", "")))
             elif tag == "id":
                 found["numbers"] += filter(telling.is_number, [child.get("extension", "")])
             elif tag == "birthTime" and len(day := _day(child.get("value", ""))) == 10:
@@ -78,7 +79,7 @@ def _items(content: bytes) -> list[Item]:
         replaced=True,
         identifiers=tuple(identifiers),
         birth=clock(_value(role, "patient/birthTime", "value"))[:10],
-        sex=_SEXES.get(_value(role, "patient/administrativeGenderCode", "code"), ""),
+        sex=sexes.read(_value(role, "patient/administrativeGenderCode", "code")),
         country=role.findtext("addr/country", "", _SPACES),
         state=role.findtext("addr/state", "", _SPACES),
         postcode=role.findtext("addr/postalCode", "", _SPACES),

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from chartseal.errors import InputError
-from chartseal.record import Code, Fact, Identity, Note, Patient, Rejected, Sex, by_identifier
-from chartseal.sources import telling
+from chartseal.record import Code, Fact, Identity, Note, Patient, Rejected, by_identifier
+from chartseal.sources import sexes, telling
 from chartseal.sources.files import File
 from chartseal.workspace.policy import Policy
 
@@ -43,7 +43,6 @@ COLUMNS = {
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _VOID = dict.fromkeys(("entered in error", "deleted", "retracted", "cancelled", "canceled"), "entered in error")
-_SEXES: dict[str, Sex] = {"f": "female", "w": "female", "m": "male", "o": "other", "d": "other"}
 _LOINC = re.compile(r"\d{4,6}-\d")
 _LANGUAGE = re.compile(r"[A-Za-z]{2}(-[A-Za-z0-9]{2,8})*\b")
 
@@ -153,12 +152,12 @@ def _row(line: int, row: dict[str, str], described: bool) -> Row:
         replaced=True,
         identifiers=((system, number),),
         birth=row["birth"][:10],
-        sex=_SEXES.get(row["sex"][:1].lower(), ""),
+        sex=sexes.read(row["sex"]),
         country=row["country"],
         state=row["state"],
         postcode=row["postcode"],
     )
-    return Row(line, fact, int(row["line"]) if row["id"] and row["line"].isdecimal() else None, person or None)
+    return Row(line, fact, int(row["line"][:18]) if row["id"] and row["line"].isdecimal() else None, person or None)
 
 
 def _digest(*values: str) -> str:

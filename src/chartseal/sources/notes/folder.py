@@ -1,6 +1,7 @@
 """A folder of files, with an index that says whose each is. The index can name only files in or below its folder."""
 
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from chartseal.sources.files import File, discover
 from chartseal.sources.notes import cda, columns
 from chartseal.sources.notes.columns import Row
 from chartseal.sources.part import Context, Part
+from chartseal.sources.unreadable import NOT_IN_INPUT
 from chartseal.workspace.policy import Policy
 
 _MEDIA_TYPES = {
@@ -32,7 +34,7 @@ class Indexes(NamedTuple):
 
 def read_indexes(files: Sequence[File], policy: Policy) -> Indexes:
     indexes = [file for file in files if columns.kind_of(file) == "file"]
-    by_name = {os.path.normpath(file.name): file for file in files}
+    by_name = {_normal(file.name): file for file in files}
     rows: defaultdict[File, list[Fact]] = defaultdict(list)
     parts: list[Part] = []
     for index in indexes:
@@ -49,7 +51,7 @@ def read_indexes(files: Sequence[File], policy: Policy) -> Indexes:
                 key = f"Note/{row.fact.key}#{PurePosixPath(file.name).name}"
                 rows[file].append(replace(row.fact, key=key, notes=(Note(language=named.language),)))
             else:
-                items.append((row.line, replace(row.fact, notes=(Note(unreadable="attachment is not in the input"),))))
+                items.append((row.line, replace(row.fact, notes=(Note(unreadable=NOT_IN_INPUT),))))
         parts.append(Known((index,), 0, tuple(items), dict(dropped_fields)))
     shared = {file for file, facts in rows.items() if len({fact.patient for fact in facts}) > 1}
     parts += (_single(file, Rejected("the index gives it to two patients")) for file in rows if file in shared)
@@ -102,12 +104,17 @@ def _is_message(file: File) -> bool:
     return file.suffix == ".txt" and b"MSH|^~" in file.head()
 
 
+def _normal(path: str) -> str:
+    """macOS stores an accent apart from its letter, and a spreadsheet does not."""
+    return unicodedata.normalize("NFC", os.path.normpath(path))
+
+
 def _find(index: File, written: str, by_name: dict[str, File]) -> File | None:
     """An index that was named by itself brings its files with it."""
     folder = os.path.normpath(PurePosixPath(index.name).parent)
     name = os.path.normpath(PurePosixPath(folder) / written.replace("\\", "/"))
     if not PurePosixPath(name).is_relative_to(folder) or "\0" in name or name == index.name:
         return None
-    if name in by_name or index.member or name.lower().endswith(".zip") or not os.path.isfile(name):  # noqa: PTH113
-        return by_name.get(name)
+    if _normal(name) in by_name or index.member or name.lower().endswith(".zip") or not os.path.isfile(name):  # noqa: PTH113
+        return by_name.get(_normal(name))
     return next(discover(Path(name)))

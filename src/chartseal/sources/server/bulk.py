@@ -14,11 +14,12 @@ from msgspec import Struct
 
 from chartseal import atomic
 from chartseal.errors import ChartsealError, UnfinishedError
-from chartseal.sources.files import discover
+from chartseal.network import retry_after
+from chartseal.sources.files import discover, lines_of
 from chartseal.sources.server import outcomes
 from chartseal.sources.server import session as sessions
 from chartseal.sources.server.search import Link
-from chartseal.sources.server.session import FHIR_JSON, MAX_WAIT_SECONDS, Session, StatusError, retry_after
+from chartseal.sources.server.session import FHIR_JSON, MAX_WAIT_SECONDS, Session, StatusError
 from chartseal.sources.server.transfer import transfer
 
 MAX_EXPORT_SECONDS = 24 * 3600
@@ -109,7 +110,7 @@ def _collect(session: Session, kept: Path, folder: Path) -> None:
 def _manifest(session: Session, url: str, kept: Path) -> Manifest:
     def receive(response: httpx.Response) -> Manifest | float | None:
         if response.status_code == httpx.codes.ACCEPTED:
-            return retry_after(response)
+            return retry_after(response.headers)
         found = session.document(_WAITING, response, Manifest)
         files = (found.output, found.deleted, found.error, found.outcome) if found.requires_access_token else ()
         links = (urljoin(url, each.url) for listed in (*files, found.link) for each in listed or ())
@@ -137,5 +138,5 @@ def _manifest(session: Session, url: str, kept: Path) -> Manifest:
 
 def _refuse_errors(session: Session, path: Path) -> None:
     with next(discover(path)).open() as stream:
-        found = [session.decoded("the export", line, outcomes.Resource) for line in stream if line.strip()]
+        found = [session.decoded("the export", line, outcomes.Resource) for line in lines_of(stream) if line.strip()]
     outcomes.refuse_errors(session, "the export", found)

@@ -16,7 +16,7 @@ from chartseal.record import Fact, Lookup
 from chartseal.sources import fhir
 from chartseal.sources.fhir.entries import CONVERTERS
 from chartseal.sources.fhir.names import RESOURCE_TYPES
-from chartseal.sources.files import File, discover
+from chartseal.sources.files import File, discover, lines_of
 from chartseal.sources.part import Context
 from chartseal.sources.server import bulk, search
 from chartseal.sources.server.credentials import Credentials
@@ -119,7 +119,7 @@ def _missing_binaries(folder: Path, context: Context) -> set[str]:
 
 def _mentions_binary(file: File) -> bool:
     with file.open() as stream:
-        return any(b"Binary" in line for line in stream)
+        return any(b"Binary" in line for line in lines_of(stream))
 
 
 def _binary(session: Session, key: str, response: httpx.Response) -> bytes:

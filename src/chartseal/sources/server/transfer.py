@@ -1,15 +1,13 @@
 """One file, downloaded as the server encodes it, so that a broken transfer can go on from its last byte."""
 
-import gzip
 import re
-import zlib
 from pathlib import Path
 
 import httpx
 
+from chartseal.compressed import DAMAGE, GZIP, gunzip
+from chartseal.sources.files import lines_of
 from chartseal.sources.server.session import Session, StatusError, TransientError
-
-_GZIP = b"\x1f\x8b"
 
 
 def transfer(session: Session, url: str, path: Path, *, token: bool, accept: str, lines: int | None = None) -> Path:
@@ -29,7 +27,7 @@ def transfer(session: Session, url: str, path: Path, *, token: bool, accept: str
     def receive(response: httpx.Response) -> Path:
         _save(response, partial, validator)
         with partial.open("rb") as file:
-            zipped = file.read(2) == _GZIP
+            zipped = file.read(2) == GZIP
         validator.unlink(missing_ok=True)
         if (zipped or lines) and _count_lines(partial, zipped) < (lines or 0):
             raise TransientError("the file has fewer records than the manifest says")
@@ -67,7 +65,7 @@ def _save(response: httpx.Response, partial: Path, validator: Path) -> None:
 
 def _count_lines(path: Path, zipped: bool) -> int:
     try:
-        with gzip.open(path) if zipped else path.open("rb") as file:
-            return sum(not line.isspace() for line in file)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+        with path.open("rb") as file:
+            return sum(not line.isspace() for line in lines_of(gunzip(file, "A download") if zipped else file))
+    except DAMAGE:
         raise TransientError("the file is cut short or damaged") from None

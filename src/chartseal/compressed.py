@@ -1,0 +1,45 @@
+"""Compressed input is read as a stream, and refused where it expands further than records ever do."""
+
+import io
+import zipfile
+import zlib
+from typing import IO
+
+from isal import igzip, isal_zlib
+
+from chartseal.errors import InputError
+
+GZIP = b"\x1f\x8b"
+MAX_EXPANSION = 200
+ANY_EXPANSION_BYTES = 2**30
+"""Up to this size, content may have been compressed to any degree."""
+DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
+"""What reading a damaged gzip or zip raises."""
+
+_BUFFER_BYTES = 2**16
+
+
+def gunzip(stream: IO[bytes], name: str) -> io.BufferedReader:
+    """Closing the result leaves `stream` open."""
+    return io.BufferedReader(_Bounded(stream, name), _BUFFER_BYTES)
+
+
+def check_expansion(name: str, stored: int, expanded: int) -> None:
+    if expanded > max(ANY_EXPANSION_BYTES, MAX_EXPANSION * stored):
+        raise InputError(f"{name}: it expands to over {MAX_EXPANSION} times its size. If that is right, unpack it.")
+
+
+def damaged(name: str) -> InputError:
+    return InputError(f"{name}: the file is cut short or damaged. Copy or export it again.")
+
+
+class _Bounded(igzip.IGzipFile):
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        super().__init__(fileobj=stream, mode="rb")
+        self._stored, self._shown = stream, name
+
+    def read(self, size: int | None = -1) -> bytes:
+        content: bytes = super().read(size)
+        if self._stored.seekable():
+            check_expansion(self._shown, self._stored.tell(), self.tell())
+        return content
