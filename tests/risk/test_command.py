@@ -137,3 +137,18 @@ def test_k_counts_patients_in_a_table_of_encounters(cli, shared, tmp_path):
     assert min(Counter(own.pop() for own in profiles.values()).values()) >= 11
     (tmp_path / "in.csv").write_bytes(gzip.decompress((folder / "encounters.csv.gz").read_bytes()))
     assert score(shared, tmp_path / "in.csv", out, folder / "hierarchies", qis, sensitive, "11", "3")["ok"]
+
+
+@pytest.mark.parametrize("above", ["Ages\n", "# Exported: 2025-07-24\n# By: IT\n", "leaf;band;all\n"])
+def test_a_title_in_a_hierarchy_or_leaves_saved_as_floats_change_nothing(run, tmp_path, above):
+    expected, path = run(ROWS)[0], tmp_path / "h/age.csv"
+    path.write_text(above + path.read_text().replace(";", ".0;").replace(".0;*", ";*"))
+    assert run(ROWS)[0] == expected
+
+
+@pytest.mark.parametrize("cell", ['"open', "x" * 200_000], ids=["open quotation", "long cell"])
+def test_a_hierarchy_is_never_read_in_part(run, tmp_path, cell):
+    path = tmp_path / "h/age.csv"
+    path.write_text(path.read_text().replace("\n50;", f"\n{cell};"))
+    with pytest.raises(InputError, match="quotation mark is out of place"):
+        run(ROWS)

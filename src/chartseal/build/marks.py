@@ -59,12 +59,13 @@ def _rows(path: Path) -> Iterator[tuple[str, _Row]]:
     content, place = path.read_bytes().removeprefix(BOM_UTF8), "as a whole"
     try:
         if content.lstrip().startswith(b"["):
-            yield from ((f"task {n}", row) for n, row in enumerate(msgspec.json.decode(content, type=list[_Row]), 1))
+            tasks = msgspec.json.decode(content, type=list[_Row], strict=False)
+            yield from ((f"task {number}", row) for number, row in enumerate(tasks, 1))
             return
         for number, line in enumerate(content.splitlines(), 1):
             place = f"line {number}"
             if line.strip():
-                yield place, msgspec.json.decode(line, type=_Row)
+                yield place, msgspec.json.decode(line, type=_Row, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         cause = error if isinstance(error, msgspec.DecodeError) else "not UTF-8, or nested too deeply"
         raise InputError(

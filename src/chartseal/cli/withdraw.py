@@ -14,8 +14,10 @@ from chartseal.errors import InputError
 if TYPE_CHECKING:
     from chartseal.build.withdrawal import Withdrawal
 
-# A column's name, or an empty line.
-_HEADING = re.compile(r"(?i)(patient|person|record|subject|mrn|pat)?s?[ _-]?(id|identifier|number|key|reference)?s?")
+# A column's name, a spreadsheet's `sep=` line, or an empty line.
+_HEADING = re.compile(
+    r"(?i)(patient|person|record|subject|mrn|pat)?s?[ _-]?(id|identifier|number|key|reference)?s?|sep="
+)
 _PROBLEMS = {
     "unmatched": "matches nothing that {}. Check it. Should it turn up in a later build, it will be left out.",
     "ambiguous": "matches several patients, so none was withdrawn. Give it as Patient/ID or SYSTEM|VALUE, "
@@ -64,6 +66,9 @@ def _given(option: str, ids: list[str], file: Path | None) -> list[tuple[str, st
     given = [(f"{option} number {number}" if len(ids) > 1 else option, name) for number, name in enumerate(ids, 1)]
     if file is None:
         return given
+    import pyarrow as pa
+
+    from chartseal.sources.cells import ids as plain_ids
     from chartseal.tables.layout import check_utf8, whole_lines
 
     with file.open("rb") as stream:
@@ -76,7 +81,8 @@ def _given(option: str, ids: list[str], file: Path | None) -> list[tuple[str, st
             raise InputError(f"{where}: more than one column. Save the ids alone, one on each line.")
     if not listed:
         raise InputError(f"{file} holds no id.")
-    return given + listed
+    spelt = plain_ids(pa.array([cell for _, cell in listed]), str(file)).to_pylist()
+    return given + [(where, plain or cell) for (where, cell), plain in zip(listed, spelt, strict=True)]
 
 
 def _describe(done: "Withdrawal", given: dict[str, list[tuple[str, str]]]) -> str:

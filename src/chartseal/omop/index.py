@@ -13,7 +13,7 @@ from chartseal.workspace.database import storage_errors
 if TYPE_CHECKING:
     import duckdb
 
-_FORMAT = 1
+_FORMAT = 2
 _REQUIRED = ("concept", "concept_relationship")
 _COLUMNS = {
     "concept": "concept_id concept_name domain_id vocabulary_id concept_class_id standard_concept concept_code",
@@ -25,10 +25,10 @@ _COLUMNS = {
 }
 # Athena lists every ancestor of every drug, which is most of that file. Their parents lead to all of them.
 _CONCEPTS = """
-WITH concepts AS (SELECT concept_id::INTEGER AS id, * FROM concept),
+WITH concepts AS (SELECT concept_id::INTEGER AS id, * FROM concept WHERE id IS NOT NULL),
 links AS (
-    SELECT concept_id_1::INTEGER AS id, concept_id_2::INTEGER AS target, relationship_id AS relation
-    FROM concept_relationship WHERE relationship_id IN ('Maps to', 'Maps to value', 'Is a') AND invalid_reason IS NULL
+    SELECT concept_id_1::INTEGER AS id, concept_id_2::INTEGER AS target, trim(relationship_id) AS relation
+    FROM concept_relationship WHERE relation IN ('Maps to', 'Maps to value', 'Is a') AND is_valid(invalid_reason)
     UNION ALL
     SELECT descendant_concept_id::INTEGER AS id, ancestor_concept_id::INTEGER, 'Is a' FROM concept_ancestor
     WHERE min_levels_of_separation::INTEGER = 1 OR (min_levels_of_separation::INTEGER > 1
@@ -47,9 +47,11 @@ SELECT id, vocabulary_id, concept_code, domain_id, concept_class_id, standard_co
     links, synonyms
 FROM concepts LEFT JOIN linked USING (id) LEFT JOIN synonyms USING (id) ORDER BY id
 """
+# Deleted or updated. Databases and R write a valid row's empty reason as NULL, \N or NA.
+_IS_VALID = "CREATE MACRO is_valid(reason) AS coalesce(upper(trim(reason)), '') NOT IN ('D', 'U')"
 _CROSSWALK = """
 SELECT source_vocabulary_id, source_code, target_concept_id::INTEGER FROM source_to_concept_map
-WHERE invalid_reason IS NULL AND target_concept_id::INTEGER != 0
+WHERE is_valid(invalid_reason) AND target_concept_id::INTEGER != 0
 """
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -103,6 +105,7 @@ def _build(folder: Path, files: dict[str, Path], scratch: Path) -> Path:
     ):
         db.executescript(_SCHEMA)
         try:
+            duck.execute(_IS_VALID)
             for name in _COLUMNS:
                 _attach(duck, name, files.get(name))
             for table, query, width in (("concept", _CONCEPTS, 9), ("crosswalk", _CROSSWALK, 3)):
@@ -125,9 +128,9 @@ def _attach(duck: "duckdb.DuckDBPyConnection", name: str, path: Path | None) -> 
         duck.execute(f"CREATE TABLE {name} ({', '.join(f'{column} VARCHAR' for column in columns)})")
         return
     # Athena separates by tabs and quotes nothing, although its names hold quotation marks.
-    table = duck.read_csv(str(path), header=True, all_varchar=True, sep="\t", quotechar="", escapechar="")
-    if len(table.columns) == 1:
-        table = duck.read_csv(str(path), header=True, all_varchar=True, quotechar='"', escapechar='"')
+    table = duck.read_csv(str(path), header=True, all_varchar=True, sep="\t", quotechar="", escapechar="", comment="")
+    if len(table.columns) == 1 or table.columns[0].startswith('"'):
+        table = duck.read_csv(str(path), header=True, all_varchar=True, quotechar='"', escapechar='"', comment="")
     if missing := set(columns).difference(map(str.lower, table.columns)):
         raise InputError(f"{path}: the first line lacks {', '.join(sorted(missing))}. Use the file as Athena wrote it.")
     table.create_view(name)

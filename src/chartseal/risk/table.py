@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -151,14 +152,16 @@ def _match(column: pa.Array, path: Path, data: pa.Table, table: Path, qi: str) -
     distinct = column.dictionary_encode()
     values = [unicodedata.normalize("NFC", value) for value in distinct.dictionary.to_pylist()]
     try:
-        hierarchy = Hierarchy(rows)
+        hierarchy = Hierarchy(_without_titles(rows, {*values, *map(_whole_number, values)}))
         if "" in values and "" not in hierarchy.leaves:
             hierarchy = Hierarchy([*hierarchy.paths, ["", hierarchy.paths[0][-1]]])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     numbers = {unicodedata.normalize("NFC", leaf): number for leaf, number in hierarchy.leaves.items()}
-    if all(re.fullmatch(r"0|-?[1-9][0-9]*|", leaf) for leaf in numbers):  # Among codes, 250.0 is not 250.
-        values = [_whole_number(value) for value in values]
+    whole = {_whole_number(leaf): number for leaf, number in numbers.items()}
+    # Among codes, 250.0 is not 250.
+    if len(whole) == len(numbers) and all(re.fullmatch(r"0|-?[1-9][0-9]*|", leaf) for leaf in whole):
+        numbers, values = whole, [_whole_number(value) for value in values]
     leaves = np.array([numbers.get(value, -1) for value in values])[np.asarray(distinct.indices)]
     if len(unlisted := np.flatnonzero(leaves < 0)):
         raise InputError(
@@ -167,6 +170,13 @@ def _match(column: pa.Array, path: Path, data: pa.Table, table: Path, qi: str) -
             "letter case and decimals; or add a row to the hierarchy; or remove a row of totals or units."
         )
     return hierarchy, leaves
+
+
+def _without_titles(rows: list[list[str]], values: set[str]) -> list[list[str]]:
+    """Where the other rows have one root, a row with a root of its own that no value needs is a title or a header."""
+    roots = Counter(row[-1] for row in rows)
+    kept = [row for row in rows if roots[row[-1]] > 1 or unicodedata.normalize("NFC", row[0]) in values]
+    return kept if len({row[-1] for row in kept}) == 1 and len(kept) > 1 else rows
 
 
 def _whole_number(value: str) -> str:

@@ -1,5 +1,6 @@
 """Agreement in any table of nominal ratings, with one row for each thing rated and one column for each rater."""
 
+import re
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -31,7 +32,7 @@ def table_agreement(path: Path | str, raters: Sequence[str]) -> TableAgreement:
         raise InputError("Name two or more different columns, one for each rater.")
     table, values = read_table(path, raters), {"": -1}
     codes = np.array(
-        [[values.setdefault(cell.casefold(), len(values) - 1) for cell in table[name].to_pylist()] for name in raters],
+        [[values.setdefault(_rating(cell), len(values) - 1) for cell in table[name].to_pylist()] for name in raters],
         np.int64,
     )
     if (size := len(values) - 1) > MAX_VALUES:
@@ -42,3 +43,8 @@ def table_agreement(path: Path | str, raters: Sequence[str]) -> TableAgreement:
         cells = (a * size + b)[(a >= 0) & (b >= 0)]
         pairs.append(Kappa.of(first, second, np.bincount(cells, minlength=size**2).reshape(size, size)))
     return TableAgreement(found.alpha, found.responses, found.raw, pairs)
+
+
+def _rating(cell: str) -> str:
+    """A data frame writes 2 as 2.0, but only in the column of a rater who left a gap."""
+    return re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold())
