@@ -21,6 +21,7 @@ from measure import SHARED, chartseal
 from chartseal.build import intake
 from chartseal.build.work import code_digest, silent, working
 from chartseal.demo import hl7, hospital
+from chartseal.parallel import collect_rarely
 from chartseal.record import Entry, Item, Patient
 from chartseal.sources import readers
 from chartseal.sources.charts import Folder
@@ -94,7 +95,7 @@ def to_records(feed: Path, workspace: Workspace) -> None:
     for item in entries(feed, workspace):
         if isinstance(item, Entry):
             by_patient[item.key if isinstance(item, Patient) else item.patient].append(item)
-    folder = Folder(SimpleNamespace(deletions={}), workspace.keys, frozenset(), Tally())
+    folder = Folder(SimpleNamespace(deletions={}, is_superseded=lambda *_: False), workspace.keys, frozenset(), Tally())
     for number, own in enumerate(by_patient.values()):
         folder.chart(Member(number, b"", False, False), own)
 
@@ -120,6 +121,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, help="build a release from this many generated messages")
     count = parser.parse_args().messages
+    collect_rarely()  # As the command line does. It holds for python-hl7 too.
     with tempfile.TemporaryDirectory() as scratch:
         if count:
             whole_build(count, Path(scratch))

@@ -14,13 +14,15 @@ from chartseal.build.work import Work
 from chartseal.record import Chart, Rejected
 from chartseal.sources import readers
 from chartseal.sources.charts import Folder, SharedIdError
-from chartseal.sources.index import Found, Index, Member, spill_path, write_index
+from chartseal.sources.index import Index, Member, spill_path, write_index
 from chartseal.sources.part import Context, Part
-from chartseal.sources.spill import Spilled, set_aside, spill
+from chartseal.sources.spill import Located, Spilled, set_aside, spill
 from chartseal.sources.tally import Tally, type_of
 from chartseal.workspace import Keys, Policy, Workspace, people
 
 Sources = Sequence[str | Path] | str | Path
+_Task = list[tuple[int, Part]]
+"""Parts, each with the number of its file."""
 
 _TASK_BYTES = 8 * 2**20
 _NO_PATIENT = "its patient is not in the sources, or could be either of two"
@@ -43,9 +45,9 @@ class Shards:
         with Index.open(self.folder) as index:
             folder = Folder(index, self.keys, self.withdrawn, tally)
             for member in index.members(shard):
-                found = list(index.entries(member.number))
+                found = index.entries(member.number)
                 try:
-                    if chart := folder.chart(member, [each.located.entry for each in found]):
+                    if chart := folder.chart(member, [each.entry for each in found]):
                         yield member, chart
                 except SharedIdError:
                     for each in found:
@@ -106,23 +108,24 @@ def read(work: Work, workspace: Workspace, sources: Sequence[str | Path], strict
     return Intake(shards, members, total, tally, dropped_fields, [file.name for file in skipped])
 
 
-def _tasks(parts: list[Part]) -> list[list[Part]]:
+def _tasks(parts: list[Part]) -> list[_Task]:
     """Small parts travel together. The division never depends on the number of workers."""
-    tasks: list[list[Part]] = []
+    tasks: list[_Task] = []
+    numbers: dict[object, int] = {}
     size = 0
     for part in parts:
         if not tasks or size + part.size > _TASK_BYTES:
             tasks.append([])
             size = 0
-        tasks[-1].append(part)
+        tasks[-1].append((numbers.setdefault(part.files, len(numbers)), part))
         size += part.size
     return tasks
 
 
-def _spill(folder: Path, keys: Keys, policy: Policy, strict: bool, number: int, parts: list[Part]) -> Spilled:
-    return spill(parts, spill_path(folder, number), keys, policy, strict)
+def _spill(folder: Path, keys: Keys, policy: Policy, strict: bool, number: int, parts: _Task) -> Spilled:
+    return spill(parts, Path(spill_path(folder, number)), keys, policy, strict)
 
 
-def _reject(index: Index, found: Found, reason: str, out: BinaryIO, tally: Tally, strict: bool) -> None:
-    tally[type_of(found.located.entry.key), "rejected", reason] += 1
-    set_aside(out, index.file_name(found), found.located.line, Rejected(reason), strict)
+def _reject(index: Index, found: Located, reason: str, out: BinaryIO, tally: Tally, strict: bool) -> None:
+    tally[type_of(found.entry.key), "rejected", reason] += 1
+    set_aside(out, index.file_name(found), found.line, Rejected(reason), strict)

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
+from io import FileIO
+from itertools import chain, groupby
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from chartseal.workspace.database import storage_errors
 MAX_JOINED = 100
 """Patients who may share one matched identifier. More than that is a placeholder, not a person."""
 
-_SHARD_BYTES = (2**20, 16 * 2**20)
+_SHARD_BYTES = (2**20, 4 * 2**20)
 _SHARDS_WANTED = 16
 _NOBODY = 0
 _SCHEMA = """
@@ -30,7 +31,7 @@ PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 PRAGMA temp_store = MEMORY;
 PRAGMA cache_size = -65536;
-CREATE TABLE files (spill INTEGER, file INTEGER, name TEXT, PRIMARY KEY (spill, file));
+CREATE TABLE files (number INTEGER PRIMARY KEY, name TEXT);
 CREATE TABLE blocks (subject BLOB, spill INTEGER, offset INTEGER, size INTEGER, PRIMARY KEY (subject, spill, offset))
     WITHOUT ROWID;
 CREATE TABLE patients (key BLOB, names BLOB);
@@ -53,13 +54,8 @@ class Member(NamedTuple):
     held_out: bool
 
 
-class Found(msgspec.Struct, gc=False):
-    spill: int
-    located: Located
-
-
-def spill_path(folder: Path, number: int) -> Path:
-    return folder / f"{number}.spill"
+def spill_path(folder: Path, number: int) -> str:
+    return f"{folder}/{number}.spill"
 
 
 def write_index(folder: Path, spills: Iterable[Spilled], registry: sqlite3.Connection, keys: Keys, licence: str) -> int:
@@ -102,27 +98,21 @@ class Index:
                 digest.update(msgspec.msgpack.encode(row))
         return digest.hexdigest()
 
-    def entries(self, person: int) -> Iterator[Found]:
-        """In the order in which they were read."""
-        query = "SELECT spill, offset, size FROM subjects JOIN blocks USING (subject) WHERE person = ? ORDER BY 1, 2"
-        for spill, blocks in groupby(self._db.execute(query, (person,)).fetchall(), itemgetter(0)):
-            with spill_path(self._folder, spill).open("rb", buffering=0) as file:
-                for _, offset, size in blocks:
-                    file.seek(offset)
-                    yield from [Found(spill, located) for located in read_block(file.read(size))]
+    def entries(self, person: int) -> list[Located]:
+        """In the order of the files and their lines, however the workers shared a file."""
+        return sorted(chain.from_iterable(self._blocks(person)), key=attrgetter("file", "line"))
 
     def is_superseded(self, key: str, version: str) -> bool:
         """A correction can move a record to another patient, among whose entries the later version then lies."""
         query = "SELECT 1 FROM revisions WHERE key = ? AND version > ?"
         return version[-13:-12] == "#" and self._db.execute(query, (key, version)).fetchone() is not None
 
-    def orphans(self) -> Iterator[Found]:
+    def orphans(self) -> Iterator[Located]:
         """Entries whose patient is not in the sources, or could be either of two."""
-        return self.entries(_NOBODY)
+        return chain.from_iterable(self._blocks(_NOBODY))
 
-    def file_name(self, found: Found) -> str:
-        query = "SELECT name FROM files WHERE spill = ? AND file = ?"
-        return str(self._db.execute(query, (found.spill, found.located.file)).fetchone()[0])
+    def file_name(self, located: Located) -> str:
+        return str(self._db.execute("SELECT name FROM files WHERE number = ?", (located.file,)).fetchone()[0])
 
     def lookup(self, name: str) -> list[Lookup]:
         """Every distinct entry under this name, the latest version last."""
@@ -132,9 +122,17 @@ class Index:
             self._lookups[name] = [msgspec.msgpack.decode(entry, type=Lookup) for _, entry in rows]
         return self._lookups[name]
 
+    def _blocks(self, person: int) -> Iterator[list[Located]]:
+        query = "SELECT spill, offset, size FROM subjects JOIN blocks USING (subject) WHERE person = ? ORDER BY 1, 2"
+        for spill, blocks in groupby(self._db.execute(query, (person,)).fetchall(), itemgetter(0)):
+            with FileIO(spill_path(self._folder, spill)) as file:
+                for _, offset, size in blocks:
+                    file.seek(offset)
+                    yield read_block(file.read(size))
+
 
 def _add(db: sqlite3.Connection, spill: int, spilled: Spilled) -> None:
-    db.executemany("INSERT INTO files VALUES (?, ?, ?)", ((spill, *file) for file in enumerate(spilled.files)))
+    db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", spilled.files.items())
     db.executemany("INSERT INTO blocks VALUES (?1, ?4, ?2, ?3)", ((*block, spill) for block in spilled.blocks))
     db.executemany("INSERT OR IGNORE INTO revisions VALUES (?, ?)", spilled.revisions)
     patients, encode = spilled.patients, msgspec.msgpack.encode

@@ -38,6 +38,8 @@ _PLACEHOLDER = re.compile(r"(?i)(\w)(?:\W?\1){5,}|unk(?:nown)?|none|null|n/?a")
 
 
 class Located(Identified, frozen=True):
+    """`file` counts through all of a build's files."""
+
     file: int
     line: int
     entry: PatientEntry
@@ -60,7 +62,7 @@ class PatientNames(NamedTuple):
 
 
 class Spilled(msgspec.Struct):
-    files: list[str] = []
+    files: dict[int, str] = {}
     read: int = 0
     blocks: list[Block] = []
     patients: list[PatientNames] = []
@@ -77,15 +79,15 @@ def set_aside(out: BinaryIO, file: str, line: int, rejected: Rejected, strict: b
     out.write(msgspec.json.encode(row) + b"\n")
 
 
-def spill(parts: Sequence[Part], path: Path, keys: Keys, policy: Policy, strict: bool) -> Spilled:
-    """Writes `path`, and beside it the rejected records."""
+def spill(parts: Sequence[tuple[int, Part]], path: Path, keys: Keys, policy: Policy, strict: bool) -> Spilled:
+    """Takes each part with its file's number. Writes `path`, and beside it the rejected records."""
     result, tally, dropped_fields = Spilled(), Tally(), Counter[str]()
     buffers: defaultdict[str, list[bytes]] = defaultdict(list)
     buffered, read, encode = 0, 0, msgspec.msgpack.Encoder().encode
     patients: dict[tuple[object, ...], PatientNames] = {}
     with atomic.replacing(path) as out, atomic.replacing(path.with_suffix(".rejected")) as rejects:
-        for file, part in enumerate(parts):
-            result.files.append(part.files[0].name if part.files else "")
+        for file, part in parts:
+            result.files[file] = part.files[0].name if part.files else ""
             for line, item in part.read(dropped_fields):
                 read += 1
                 if isinstance(item, _OF_A_PATIENT):

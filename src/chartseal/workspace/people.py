@@ -33,7 +33,7 @@ class Identifier(NamedTuple):
     @classmethod
     def of(cls, keys: Keys, system: str, value: str, birth: str) -> "Identifier":
         """Each digest covers the value, so that patients cannot be grouped by birth date."""
-        born = keys.mac("source_ref", "born", f"{birth[:10]}|{value}")[:8] if len(birth) >= 10 else b""
+        born = keys.tag("source_ref", b"born", f"{birth[:10]}|{value}", 8) if len(birth) >= 10 else b""
         return cls(patient_ref(keys, value), patient_ref(keys, f"{system}|{value}")[:8], born)
 
 
