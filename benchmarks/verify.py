@@ -1,16 +1,20 @@
 """How near `verify` comes to the rate that its signature checks alone allow.
 
-usage: python benchmarks/verify.py RELEASE TRUST.json [ROUNDS]
+usage: python benchmarks/verify.py [RELEASE TRUST.json [ROUNDS]]
 
+With no release, it builds a draft of synthea_120, and a release of 300 generated patients with ten visits each.
 Both sides run in this process, in turn, and are timed in CPU-seconds. The least time of each is kept.
 """
 
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from measure import SHARED, chartseal
 from nacl.bindings import crypto_sign_open
 
+from chartseal.demo import codes, fhir, hospital
 from chartseal.parallel import collect_rarely
 from chartseal.release import Trust, layout
 from chartseal.verify import verify
@@ -31,7 +35,7 @@ def signatures_alone(release: Path, trust: Trust) -> float:
     return spent
 
 
-def main(release: Path, trust: Trust, rounds: int) -> None:
+def compare(release: Path, trust: Trust, rounds: int = 3) -> None:
     collect_rarely()  # As the command does.
     floor = whole = float("inf")
     for _ in range(rounds):
@@ -45,5 +49,24 @@ def main(release: Path, trust: Trust, rounds: int) -> None:
     print(f"signatures alone {floor:.2f} CPU-s, verify {whole:.2f} CPU-s: {floor / whole:.0%} of the rate")
 
 
+def main(folder: Path) -> None:
+    fhir.write_export(folder / "fhir", hospital.patients(300, visits=10), notes=False)
+    codes.write_vocabulary(folder / "vocabulary")
+    sources = {
+        "synthea": (SHARED / "data/fhir/synthea_120", "--vocabulary", SHARED / "data/omop/vocabulary", "--draft"),
+        "generated": (folder / "fhir", "--vocabulary", folder / "vocabulary"),
+    }
+    for name, job in sources.items():
+        workspace = folder / f"{name}-workspace"
+        chartseal("init", workspace, "--controller", "Benchmark", "--jurisdiction", hospital.JURISDICTION)
+        chartseal("build", *job, "--workspace", workspace, "--out", folder / name)
+        print(name, end=": ")
+        compare(folder / name, Trust.load(workspace / "trust.json"))
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Trust.load(sys.argv[2]), int(sys.argv[3]) if len(sys.argv) > 3 else 3)
+    if sys.argv[1:]:
+        compare(Path(sys.argv[1]), Trust.load(sys.argv[2]), *map(int, sys.argv[3:]))
+    else:
+        with TemporaryDirectory() as scratch:
+            main(Path(scratch))

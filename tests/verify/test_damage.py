@@ -141,6 +141,10 @@ SIGNED_AGAIN = {
     "table removed": (remove("omop/measurement.parquet"), {"table_missing"}),
     "table is not Parquet": (create("omop/note.parquet"), {"table_malformed"}),
     "newer format": (edit("MANIFEST.json", b'"schema_version": 1', b'"schema_version": 2'), {"manifest_malformed"}),
+    "a time before UTC begins": (
+        edit("MANIFEST.json", b"2026-03-01T12:00:00Z", b"0001-01-01T00:00:00+14:00"),
+        {"manifest_malformed"},
+    ),
     "params edited": (edit("ledger/params.json", b"test", b"best"), {"params_digest"}),
     "params nested deeply": (create("ledger/params.json", b'{"a":' * 10**5), {"params_malformed", "params_missing"}),
     "index edited": (edit("ledger/index.json", b'"chains": 12', b'"chains": 13'), {"ledger_index"}),

@@ -105,5 +105,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     unsafe: tuple[str, ...] = ()
     conformance: Conformance = Conformance()
 
+    def __post_init__(self) -> None:
+        if not 1970 <= self.release_time.year < 9999:
+            raise ValueError("Expected a release time from 1970 on")
+
     def encode(self) -> bytes:
         return pretty(self)

@@ -4,6 +4,7 @@ Each side spells a row as the same tuple of typed values, and hashes it under a 
 the release was made. A table is then the sum of those hashes, so order does not matter.
 """
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -23,7 +24,7 @@ import pyarrow.parquet as pq
 from chartseal.errors import InputError
 from chartseal.release import Release
 from chartseal.verify.documents import reason
-from chartseal.verify.pages import unpacked_size
+from chartseal.verify.pages import row_groups, unpacked_size
 
 _FINGERPRINT_BYTES = 16
 _MAX_COLUMNS = 64
@@ -69,9 +70,9 @@ class Table:
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._name, self._raw = name, file
-        size = os.fstat(file.fileno()).st_size
-        footer = int.from_bytes(os.pread(file.fileno(), 4, max(0, size - 8)), "little")
-        if footer > _MAX_FOOTER_BYTES + size // 10:
+        self._size = size = os.fstat(file.fileno()).st_size
+        self._footer = int.from_bytes(os.pread(file.fileno(), 4, max(0, size - 8)), "little")
+        if self._footer > _MAX_FOOTER_BYTES + size // 10:
             raise InputError(f"{name}: damaged, or not Parquet.")
         plain = pq.ParquetFile(file)
         self.schema: pa.Schema = plain.schema_arrow
@@ -80,20 +81,19 @@ class Table:
         known = all(_COLUMN.fullmatch(field.name) and python_type(field.type) for field in self.schema)
         if not (known and 0 < len(set(names)) == len(names) <= _MAX_COLUMNS):
             raise InputError(f"{name}: its columns are not those of a CDM table.")
-        # Row groups can point at the same bytes, and a few bytes can stand for billions of rows.
-        groups = list(map(self.metadata.row_group, range(self.metadata.num_row_groups)))
-        self._sizes = [sum(abs(g.column(at).total_compressed_size) for at in range(g.num_columns)) for g in groups]
-        if sum(self._sizes) > size or sum(abs(group.num_rows) for group in groups) > _MAX_ROWS_A_BYTE * size:
-            raise self._too_large()
         self._text = [field.name for field in self.schema if _is_text(field.type)]
         self._file = pq.ParquetFile(file, metadata=self.metadata, read_dictionary=self._text, buffer_size=1 << 20)
 
     def batches(self, part: int = 0, parts: int = 1) -> Iterator[pa.RecordBatch]:
-        for group in range(part, self.metadata.num_row_groups, parts):
-            stated, budget = self.metadata.row_group(group), _MAX_EXPANSION * self._sizes[group]
+        groups = row_groups(io.BytesIO(os.pread(self._raw.fileno(), self._footer, self._size - 8 - self._footer)))
+        # Row groups can point at the same bytes, and a few bytes can stand for billions of rows.
+        if sum(g.size for g in groups) > self._size or sum(g.rows for g in groups) > _MAX_ROWS_A_BYTE * self._size:
+            raise self._too_large()
+        for group in range(part, len(groups), parts):
+            stated, budget = groups[group], _MAX_EXPANSION * groups[group].size
             if unpacked_size(self._raw, stated) > min(budget, _MAX_GROUP_BYTES):
                 raise self._too_large()
-            rows_left = stated.num_rows
+            rows_left = stated.rows
             for batch in self._file.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
                 # Text is read as dictionaries, so its size is known before it is spelt out.
                 batch.validate(full=True)
