@@ -4,10 +4,10 @@ ARG BASE=python:3.12-slim
 FROM ${BASE} AS install
 # Such as "audio,imaging".
 ARG EXTRAS=""
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY src /source/src
 RUN python3 -m venv /venv \
- && /venv/bin/pip install --no-cache-dir --no-compile "/source${EXTRAS:+[$EXTRAS]}" \
+ && /venv/bin/pip install --no-cache-dir --no-compile -c /source/constraints.txt "/source${EXTRAS:+[$EXTRAS]}" \
  && /venv/bin/chartseal enclave build --out /image $(echo "$EXTRAS" | sed -E 's/([^,]+),?/--extra \1 /g') \
  && mkdir /root-fs \
  && tar -xf "/image/blobs/sha256/$(ls -S /image/blobs/sha256 | head -1)" -C /root-fs

@@ -13,7 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     make = add_action(actions, "build", "make an OCI image of this installation, with no download")
     make.add_argument("--out", type=Path, required=True, metavar="IMAGE", help="a new folder")
     make.add_argument("--extra", action="append", default=[], metavar="NAME", help="include this installed extra")
-    make.add_argument("--model", action="append", default=[], type=Path, metavar="DIR", help="include this model")
+    make.add_argument(
+        "--model", action="append", default=[], metavar="M", help="include this speech model, such as base"
+    )
     inside = add_action(actions, "run", "build a release inside the image, with no network")
     inside.add_argument("--image", required=True, help="the image's folder; with an engine, its name there")
     inside.add_argument("--engine", choices=["bwrap", "docker", "podman"], default="bwrap", help="default: bwrap")

@@ -44,10 +44,14 @@ class Part(NamedTuple):
     files: dict[str, Path]
 
 
-def gather(extras: Sequence[str], models: Sequence[Path]) -> list[Part]:
+def gather(extras: Sequence[str], models: Sequence[str]) -> list[Part]:
     if sys.platform != "linux":
         raise InputError("The image is made from a Linux installation. Elsewhere, use the Containerfile.")
+    if models and {"audio", "all"}.isdisjoint(extras):
+        raise InputError("A speech model is of use only with --extra audio. Add that.")
     parts = [_interpreter(), *_distributions(extras), *map(_model, models)]
+    if len({part.name for part in parts}) < len(parts):
+        raise InputError("Two models have the same name. Rename one of their folders.")
     return [_system_libraries(parts), *parts]
 
 
@@ -98,12 +102,13 @@ def _distribution(name: str) -> Part:
     return Part(name, installed.version, files)
 
 
-def _model(folder: Path) -> Part:
-    folder = folder.resolve()
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a model's folder.")
-    files = {f"{HOME}/models/{folder.name}/{path.relative_to(folder)}": path for path in _files_under(folder)}
-    return Part(f"model {folder.name}", "", files)
+def _model(given: str) -> Part:
+    """In the form that runs, since the enclave could keep a conversion only in memory, and only for one build."""
+    from chartseal.sources.audio.models import locate
+
+    folder, name = locate(given), Path(given).resolve().name if Path(given).is_dir() else given
+    files = {f"{HOME}/models/{name}/{path.relative_to(folder)}": path for path in _files_under(folder)}
+    return Part(f"model {name}", "", files)
 
 
 def _system_libraries(parts: Iterable[Part]) -> Part:

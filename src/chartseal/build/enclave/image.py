@@ -53,6 +53,7 @@ class _Descriptor(msgspec.Struct, rename="camel", omit_defaults=True):
 
 class _Index(msgspec.Struct, rename="camel"):
     manifests: tuple[_Descriptor]
+    media_type: str = f"{_MEDIA}index.v1+json"
     schema_version: Literal[2] = 2
 
 
@@ -63,7 +64,7 @@ class _Manifest(msgspec.Struct, rename="camel"):
     schema_version: Literal[2] = 2
 
 
-def build_image(out: Path | str, *, extras: Sequence[str] = (), models: Sequence[Path] = ()) -> Image:
+def build_image(out: Path | str, *, extras: Sequence[str] = (), models: Sequence[str] = ()) -> Image:
     """Write the image to a new folder. Its build manifest lies inside it, and as a copy beside `index.json`."""
     out = Path(out)
     if out.exists():

@@ -65,6 +65,8 @@ class Sandbox(NamedTuple):
     def _container(self, mounts: Sequence[Mount], settings: Mapping[str, str], passed: Sequence[str]) -> list[str]:
         command = [_program(self.engine), "run", "--rm", "--pull=never", "--network=none", "--read-only"]
         command += ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none", f"--tmpfs={SCRATCH}"]
+        if self.engine == "podman":
+            command.append("--http-proxy=false")  # It would pass on the host's proxy settings, passwords included.
         rootless = self.engine == "podman" and os.getuid() != 0
         command.append("--userns=keep-id" if rootless else f"--user={os.getuid()}:{os.getgid()}")
         for mount in mounts:

@@ -42,7 +42,7 @@ def _named(name: str) -> Path:
     """A folder, one that is built into an enclave's image, or a model on Hugging Face."""
     if Path(name).is_dir():
         return Path(name)
-    if _is_whole(built_in := Path(sys.prefix, "models", name)):
+    if built_in := _built_in(name):
         return built_in
     if not (_SIZE.fullmatch(name) or _REPOSITORY.fullmatch(name)):
         raise InputError(
@@ -58,7 +58,13 @@ def _named(name: str) -> Path:
         raise InputError(f"{repository} could not be downloaded. Check the name, or give a model's folder.") from None
 
 
+def _built_in(name: str) -> Path | None:
+    return folder if _is_whole(folder := Path(sys.prefix, "models", name)) else None
+
+
 def _on_this_machine(name: str) -> Path | None:
+    if built_in := _built_in(name):
+        return built_in
     for repository in _repositories(name):
         try:
             folder = Path(snapshot_download(repository, allow_patterns=_FILES, local_files_only=True))
