@@ -2,6 +2,8 @@ import json
 import shutil
 import socket
 import subprocess
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,10 +13,11 @@ from chartseal.build.enclave.sandbox import Mount, sandbox
 from chartseal.build.ledger.protocol import Address
 from chartseal.build.ledger.server import serving
 from chartseal.build.ledger.store import Store, stored_events
+from chartseal.build.status import status
 from chartseal.errors import InputError, RefusedError
 from chartseal.release import Release
 from tests.conftest import program
-from tests.operations.builds import TIME
+from tests.operations.builds import TIME, sharded
 from tests.release.sample import second_opinion, write_trust
 
 LOOPBACK = Address.parse("http://127.0.0.1:0")
@@ -55,6 +58,7 @@ def test_a_build_in_the_enclave(cli, shared, image, export, undisturbed, fresh, 
             cwd=tmp_path,
         )
     assert set(tmp_path.iterdir()) - before == {out}
+    assert [made.state for made in status(fresh).licences[0].releases] == ["published"]
     assert second_opinion(shared, out, fresh / "trust.json")["problems"] == []
     assert list(Release(out).units()) == list(Release(undisturbed.release).units())
     params = json.loads((out / "ledger/params.json").read_text()).values()
@@ -110,6 +114,25 @@ def test_a_changed_image_does_not_run(image, tmp_path):
     (tmp_path / "blobs" / image[1].digest.replace(":", "/")).write_text("{}")
     with pytest.raises(RefusedError, match="differs from its digest"):
         unpack(tmp_path, tmp_path / "root")
+
+
+def test_a_release_that_does_not_get_out_is_no_predecessor(export, fresh, tmp_path, monkeypatch):
+    def build_outside_the_image(arguments, mounts, variables):
+        sharded(export, fresh, tmp_path / "release")
+        (tmp_path / "release").rename(mounts[0].source / "release")
+        return subprocess.CompletedProcess(arguments, 0)
+
+    box = SimpleNamespace(digest="sha256:" + "a" * 64, run=build_outside_the_image)
+    monkeypatch.setattr("chartseal.build.enclave.running.sandbox", lambda *_: nullcontext(box))
+    with pytest.raises(RefusedError, match="this image's release"):
+        run_build("image", export.export, fresh, tmp_path / "release")
+    assert [made.state for made in status(fresh).licences[0].releases] == ["abandoned"]
+    assert not (tmp_path / "release").exists()
+
+
+def test_a_model_needs_the_extra_that_runs_it(tmp_path):
+    with pytest.raises(InputError, match="--extra audio"):
+        build_image(tmp_path / "image", models=["base"])
 
 
 def test_a_source_that_needs_the_network_is_refused(fresh, tmp_path):

@@ -1,7 +1,7 @@
 import argparse
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chartseal.cli.ledger import add_ledger
 from chartseal.cli.outcome import Outcome, add_workers, add_workspace
@@ -36,6 +36,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_ledger(parser)
 
 
+def options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments that `add_options` stands for."""
+    names = ("vocabulary", "workers", "draft", "strict", "release_time", "ledger", "pack_above")
+    return {name: getattr(args, name) for name in names}
+
+
 def add_sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a file, a folder, a zip or a URL")
     add_workspace(parser)
@@ -52,20 +58,7 @@ def run(args: argparse.Namespace) -> Outcome:
 
     workspace = open_workspace(args)
     with progress_bar() as progress:
-        summary = build(
-            args.sources,
-            workspace,
-            args.out,
-            vocabulary=args.vocabulary,
-            workers=args.workers,
-            draft=args.draft,
-            strict=args.strict,
-            release_time=args.release_time,
-            cluster=args.cluster,
-            ledger=args.ledger,
-            pack_above=args.pack_above,
-            progress=progress,
-        )
+        summary = build(args.sources, workspace, args.out, cluster=args.cluster, progress=progress, **options(args))
     return Outcome(summary, describe(summary, args.out))
 
 

@@ -13,9 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     make = add_action(actions, "build", "make an OCI image of this installation, with no download")
     make.add_argument("--out", type=Path, required=True, metavar="IMAGE", help="a new folder")
     make.add_argument("--extra", action="append", default=[], metavar="NAME", help="include this installed extra")
-    make.add_argument(
-        "--model", action="append", default=[], metavar="M", help="include this speech model, such as base"
-    )
+    make.add_argument("--model", action="append", default=[], metavar="M", help="include a speech model, e.g. base")
     inside = add_action(actions, "run", "build a release inside the image, with no network")
     inside.add_argument("--image", required=True, help="the image's folder; with an engine, its name there")
     inside.add_argument("--engine", choices=["bwrap", "docker", "podman"], default="bwrap", help="default: bwrap")
@@ -40,18 +38,6 @@ def _build(args: argparse.Namespace) -> Outcome:
 def _run(args: argparse.Namespace) -> Outcome:
     from chartseal.build.enclave.running import run_build
 
-    summary = run_build(
-        args.image,
-        args.sources,
-        open_workspace(args),
-        args.out,
-        engine=args.engine,
-        vocabulary=args.vocabulary,
-        workers=args.workers,
-        draft=args.draft,
-        strict=args.strict,
-        release_time=args.release_time,
-        ledger=args.ledger,
-        pack_above=args.pack_above,
-    )
+    workspace = open_workspace(args)
+    summary = run_build(args.image, args.sources, workspace, args.out, engine=args.engine, **build.options(args))
     return Outcome(summary, build.describe(summary, args.out))

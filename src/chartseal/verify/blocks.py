@@ -176,13 +176,14 @@ class _BlockCheck:
             result.counts["events"] += len(STAGES)
             digest = alike.output_digest
         else:
-            lines = chain.split(b"\n")[:-1] or [b""]
+            lines = chain.split(b"\n")[:-1]
             self._leaves.append(leaf_hash(lines[-1]))
             result.counts["events"] += len(lines)
             if not (events := self._rules.check(lines, is_task, self._findings)):
                 return None
             if events[-1].stage == "withdraw":
-                return self._check_withdrawn(unit_id, files)
+                self._check_withdrawn(unit_id, files)
+                return None
             digest = events[-1].output_digest
         if unit_id in self._task.withdrawn:
             # Otherwise a signer could ship classes under k, and call the release purged.
@@ -190,7 +191,10 @@ class _BlockCheck:
         if unit_id in self._task.revoked:
             result.counts["revoked"] += 1
             result.revoked_members += [name for name, listed in files.items() if not listed]
-        return self._check_task(unit_id, events, files) if is_task else _Released(unit_id, digest, files)
+        if is_task:
+            self._check_task(unit_id, events, files)
+            return None
+        return _Released(unit_id, digest, files)
 
     def _check_withdrawn(self, unit_id: str, files: dict[str, str]) -> None:
         self._result.counts["withdrawn"] += 1

@@ -16,7 +16,7 @@ class Census:
         self._database = sqlite3.connect("")
         self._database.executescript("""
             PRAGMA journal_mode = OFF;
-            PRAGMA cache_size = -16384;
+            PRAGMA cache_size = -32768;
             CREATE TABLE people (person, profile, sensitive, split, row,
                                  PRIMARY KEY (person, profile, sensitive, split, row)) WITHOUT ROWID;
             CREATE TABLE shared (name, digest, PRIMARY KEY (name, digest)) WITHOUT ROWID;

@@ -42,12 +42,13 @@ class UnitParser:
         types = {table: list[_row_type(schema)] for table, schema in schemas.items()}  # type: ignore[misc]
         self._decoders = {table: msgspec.json.Decoder(rows) for table, rows in types.items()}
         tables = _struct({table: msgspec.Raw if table in SHARED_TABLES else rows for table, rows in types.items()}, ())
-        self._decode = msgspec.json.Decoder(msgspec.defstruct("Unit", [("omop", tables)], bases=(RawUnit,))).decode
+        unit: Any = msgspec.defstruct("Unit", [("omop", tables)], bases=(RawUnit,))
+        self._decode = msgspec.json.Decoder(unit).decode
 
     def parse(self, content: bytes, name: str) -> tuple[Unit, dict[str, Any]]:
         """Tables with no row are left out. The unit's own `omop` is not to be used."""
         try:
-            unit = _bounded(self._decode(_in_proportion(content)))
+            unit: Any = _bounded(self._decode(_in_proportion(content)))
             tables: Iterable[tuple[str, Any]] = zip(self._tables, astuple(unit.omop), strict=True)
         except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
             unit = parse_unit(content, name)
@@ -87,7 +88,7 @@ def _in_proportion(content: bytes) -> bytes:
     return content
 
 
-def _bounded(unit: Any) -> Any:
+def _bounded(unit: RawUnit) -> RawUnit:
     """What is remembered of each unit of a block must be small."""
     tables = unit.omop if isinstance(unit.omop, dict) else ()
     labels = _encode((unit.person, unit.split, unit.language, unit.text_languages, *tables))

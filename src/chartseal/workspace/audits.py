@@ -50,11 +50,11 @@ def bar(db: Connection, keys: Keys, texts: Iterable[str]) -> None:
 
 
 def open_attempt(db: Connection, language: str, population: Set[bytes], sample: Iterable[StoredNote]) -> int:
-    query = "INSERT INTO audits (language, drawn_at, population) VALUES (?, ?, ?) RETURNING id"
-    (audit,) = db.execute(query, (language, timestamp(datetime.now(UTC)), b"".join(sorted(population)))).fetchone()
+    query = "INSERT INTO audits (language, drawn_at, population) VALUES (?, ?, ?)"
+    audit = db.execute(query, (language, timestamp(datetime.now(UTC)), b"".join(sorted(population)))).lastrowid or 0
     rows = ((note.ref, audit, note.person, note.encode()) for note in sample)
     db.executemany("INSERT INTO audit_notes VALUES (?, ?, ?, ?)", rows)
-    return int(audit)
+    return audit
 
 
 def sample(db: Connection, audit: int) -> list[StoredNote]:
@@ -64,8 +64,9 @@ def sample(db: Connection, audit: int) -> list[StoredNote]:
 
 
 def close_attempt(db: Connection, audit: int, recogniser: str, spans: int, found: int) -> Recall:
-    query = "UPDATE audits SET scored_at = ?, recogniser = ?, spans = ?, found = ? WHERE id = ? RETURNING language"
-    (language,) = db.execute(query, (timestamp(datetime.now(UTC)), recogniser, spans, found, audit)).fetchone()
+    query = "UPDATE audits SET scored_at = ?, recogniser = ?, spans = ?, found = ? WHERE id = ?"
+    db.execute(query, (timestamp(datetime.now(UTC)), recogniser, spans, found, audit))
+    (language,) = db.execute("SELECT language FROM audits WHERE id = ?", (audit,)).fetchone()
     db.execute("UPDATE audit_notes SET note = NULL WHERE audit = ?", (audit,))
     return Recall.of(found, spans, _count(db, language), recogniser)
 

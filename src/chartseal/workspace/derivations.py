@@ -43,7 +43,11 @@ def record(db: Connection, people: Iterable[tuple[int, Derivations]]) -> None:
     for person, new in people:
         rows = db.execute("SELECT content FROM derivations WHERE person = ?", (person,))
         old = _joined(content for (content,) in rows)
-        added = [sorted(set(now).difference(before)) for now, before in zip(new, old, strict=True)]
+        added = Derivations(
+            sorted({*new.takes} - {*old.takes}),
+            sorted({*new.texts} - {*old.texts}),
+            sorted({*new.stamped} - {*old.stamped}),
+        )
         if any(added):
             db.execute("INSERT INTO derivations VALUES (?, ?)", (person, msgspec.msgpack.encode(added)))
 

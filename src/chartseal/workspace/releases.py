@@ -118,9 +118,9 @@ def record(
     )
     values = (manifest.licence.reference, manifest.number, manifest.draft, timestamp(manifest.release_time), edition)
     rest = (digest, msgspec.json.encode(params).decode(), str(path), manifest.unit_count, manifest.controller)
-    query = f"INSERT INTO releases ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
+    query = f"INSERT INTO releases ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     shipped = revocations.current(db, manifest.licence.reference)
-    return int(db.execute(query, (*values, *rest, shipped.number if shipped else 0)).fetchone()[0])
+    return db.execute(query, (*values, *rest, shipped.number if shipped else 0)).lastrowid or 0
 
 
 def record_profiles(db: Connection, licence: str, release: int, changed: Iterable[tuple[int, Profile]]) -> None:
@@ -140,6 +140,11 @@ def record_units(db: Connection, release: int, draft: bool, units: Iterable[Ship
 
 def publish(db: Connection, release: int) -> None:
     db.execute("UPDATE releases SET state = 'published' WHERE id = ?", (release,))
+
+
+def hold_back(db: Connection, path: Path, digest: str) -> None:
+    """For a release that its build took as published, but that has yet to reach its place. `settle` decides."""
+    db.execute("UPDATE releases SET state = 'pending' WHERE path = ? AND manifest_digest = ?", (str(path), digest))
 
 
 def split_refs(refs: bytes) -> list[bytes]:

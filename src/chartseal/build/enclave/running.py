@@ -22,7 +22,7 @@ from chartseal.errors import ChartsealError, InputError, RefusedError, Unfinishe
 from chartseal.release import Release, layout
 from chartseal.sources.readers import is_url
 from chartseal.verify import verify
-from chartseal.workspace import Workspace
+from chartseal.workspace import Workspace, releases
 from chartseal.workspace.keys import PASSPHRASE_VARIABLE
 
 LEDGER_SOCKET = Path("/run/chartseal-ledger.sock")
@@ -77,10 +77,7 @@ def run_build(
         done = box.run(arguments, [Mount(outbox, out.parent, writable=True), *mounts, *socket], variables)
         if done.returncode:
             raise _failure(done)
-        verdict = verify(outbox / out.name, workspace.trust, workers=workers)
-        if not verdict.intact or box.digest.encode() not in Release(outbox / out.name).read(layout.PARAMS):
-            raise RefusedError(f"What the enclave made does not verify as this image's release.\n{verdict.text()}")
-        publish.move_into_place(outbox / out.name, out)
+        _let_out(outbox / out.name, out, workspace, box.digest, workers)
     return msgspec.json.decode(done.stdout, type=BuildSummary, dec_hook=lambda kind, value: kind(value))
 
 
@@ -94,6 +91,21 @@ def ledger_socket(address: str | None) -> Iterator[list[Mount]]:
         socket = Path(folder, "ledger.sock")
         with serving(Endpoint(address), Address(socket)):
             yield [Mount(socket, LEDGER_SOCKET)]
+
+
+def _let_out(made: Path, out: Path, workspace: Workspace, image: str, workers: int | None) -> None:
+    """If it never gets out, the next release must not name it as its predecessor."""
+    with workspace.exclusive():
+        with workspace.registry() as db:
+            releases.hold_back(db, out, Release(made).digest(layout.MANIFEST))
+        try:
+            verdict = verify(made, workspace.trust, workers=workers)
+            if not verdict.intact or image.encode() not in Release(made).read(layout.PARAMS):
+                raise RefusedError(f"What the enclave made does not verify as this image's release.\n{verdict.text()}")
+            publish.move_into_place(made, out)
+        finally:
+            with workspace.registry() as db:
+                releases.settle(db)
 
 
 def _failure(done: CompletedProcess[bytes]) -> ChartsealError:
