@@ -1,5 +1,6 @@
 """Run one function over many tasks on several cores, keeping their order and a bounded number in memory."""
 
+import atexit
 import gc
 import multiprocessing
 import os
@@ -58,6 +59,7 @@ def ordered_map(
 def collect_rarely() -> None:
     """For a process of our own. Batches are many small objects without cycles, which the collector scans in vain."""
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # Nor need it look at every module on the way out.
 
 
 def _start_worker() -> None:

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from operator import attrgetter
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from chartseal.workspace.derivations import text_ref
 from chartseal.workspace.notes import note_ref
 from chartseal.workspace.people import record_ref
 
+_RECENT_NOTES = 2**10
 _IDENTIFYING = "it is an identifier or a quasi-identifier"
 
 
@@ -59,7 +61,7 @@ def _normalise(shard: int, settings: Settings) -> Summary:
             continue
         birth, death = dates.shift(chart.patient.birth, calendar.days), calendar[chart.patient.death][0]
         unreleased = list(normaliser.unreleased(chart, calendar))
-        derived = provenance.of_chart(settings.shards.keys, chart)
+        derived = provenance.of_chart(settings.shards.keys, chart, normaliser.text_ref)
         day_first = regions.day_first(chart.patient.country, settings.policy.jurisdiction)
         subject = Subject(
             chart.number,
@@ -113,6 +115,7 @@ class Normaliser:
         self._places: dict[Event, int] = {}
         self.has_images = False
         self._policy, self._keys = settings.policy, settings.shards.keys
+        self.text_ref = lru_cache(_RECENT_NOTES)(partial(text_ref, self._keys))
         self._mapper = tools.mapper(settings.vocabulary, settings.policy)
         self._questions = questions(self._mapper.terms)
         self._withdrawn, self._withdrawn_texts = settings.shards.withdrawn, set[bytes]()
@@ -121,7 +124,7 @@ class Normaliser:
         times = {time for record in chart.records for time in _times(record)}
         last = max((time for time in times if calendar[time][0]), default="")
         screen = Screen(self._questions, chart)
-        self._withdrawn_texts = provenance.withdrawn_texts(self._keys, chart, self._withdrawn)
+        self._withdrawn_texts = provenance.withdrawn_texts(chart, self._withdrawn, self.text_ref)
         cases = (self._case(chart, record, calendar, screen, last[:10]) for record in chart.records)
         return [case for case in cases if case]
 
@@ -230,7 +233,7 @@ class Normaliser:
             return "withheld", note.unreadable
         if not note.text or note.text.isspace():
             return "dropped", "it is empty"
-        if (text := text_ref(self._keys, note.text)) in self._withdrawn_texts:
+        if (text := self.text_ref(note.text)) in self._withdrawn_texts:
             return "withheld", "withdrawn"
         if text in texts:
             return "dropped", "the same note is in another record"

@@ -1,6 +1,6 @@
 """Work out what each source record goes into beyond its own unit. `workspace.derivations` keeps it for withdrawal."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 
 from chartseal.build.normalised import Case, Subject
 from chartseal.omop.rows import first_day
@@ -8,8 +8,10 @@ from chartseal.omop.terms import MAX_SOURCE_VALUE
 from chartseal.record import Chart, Fact, Note
 from chartseal.sources.documents import as_read
 from chartseal.workspace import Keys
-from chartseal.workspace.derivations import Derivations, text_ref
+from chartseal.workspace.derivations import Derivations
 from chartseal.workspace.people import record_ref, text_of
+
+TextRef = Callable[[str], bytes]
 
 
 def notes_of(fact: Fact) -> tuple[Note, ...]:
@@ -18,7 +20,7 @@ def notes_of(fact: Fact) -> tuple[Note, ...]:
     return (*fact.notes, as_read(fact.value.text)) if fact.value and long else fact.notes
 
 
-def of_chart(keys: Keys, chart: Chart) -> Derivations:
+def of_chart(keys: Keys, chart: Chart, text_ref: TextRef) -> Derivations:
     """A unit lists its own records, so only those that can reach another unit are linked: by a note, or by a part."""
     found = Derivations([], [], [])
     outers = {fact.key: fact.outer for record in chart.records for fact in record.facts if "#" in fact.key}
@@ -26,7 +28,7 @@ def of_chart(keys: Keys, chart: Chart) -> Derivations:
     for record in chart.records:
         encounter = record.encounter and record_ref(keys, record.encounter.key)
         for fact in record.facts:
-            texts = _texts(keys, fact) if fact.notes or fact.parts or (fact.value and fact.value.text) else ()
+            texts = _texts(text_ref, fact) if fact.notes or fact.parts or (fact.value and fact.value.text) else ()
             if texts or fact.key in linked:
                 ref, outer = record_ref(keys, fact.key), outers.get(fact.key)
                 found.texts.extend((ref, text) for text in texts)
@@ -34,13 +36,13 @@ def of_chart(keys: Keys, chart: Chart) -> Derivations:
     return found
 
 
-def withdrawn_texts(keys: Keys, chart: Chart, withdrawn: Set[bytes]) -> set[bytes]:
+def withdrawn_texts(chart: Chart, withdrawn: Set[bytes], text_ref: TextRef) -> set[bytes]:
     """The notes of this person's withdrawn records, whether or not those records are still in the sources."""
     if not withdrawn:
         return set()
     held = (fact for record in chart.records for fact in record.facts)
-    remembered = {text for fact in held for text in _texts(keys, fact) if text_of(chart.number, text) in withdrawn}
-    return remembered.union(*(_texts(keys, entry) for _, entry in chart.withdrawn if isinstance(entry, Fact)))
+    remembered = {text for fact in held for text in _texts(text_ref, fact) if text_of(chart.number, text) in withdrawn}
+    return remembered.union(*(_texts(text_ref, entry) for _, entry in chart.withdrawn if isinstance(entry, Fact)))
 
 
 def stamped(subject: Subject, sensitive: Set[int], period: tuple[str, str]) -> Derivations:
@@ -66,5 +68,5 @@ def _on_day(cases: list[Case], day: str) -> Iterator[tuple[Case, bytes]]:
                 yield case, item.ref
 
 
-def _texts(keys: Keys, fact: Fact) -> list[bytes]:
-    return [text_ref(keys, note.text) for each in (fact, *fact.parts) for note in notes_of(each) if note.text]
+def _texts(text_ref: TextRef, fact: Fact) -> list[bytes]:
+    return [text_ref(note.text) for each in (fact, *fact.parts) for note in notes_of(each) if note.text]

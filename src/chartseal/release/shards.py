@@ -47,7 +47,7 @@ class ShardWriter:
         self._scratch.mkdir(parents=True, exist_ok=True)
         # A worker that was given up for lost may still be writing, so each attempt has files of its own.
         self._attempt = self._scratch / f"{self._shard}.{os.urandom(8).hex()}.partial"
-        self._data = self._attempt.open("xb")
+        self._data = self._attempt.open("xb", buffering=2**18)
         return self
 
     def add(self, unit_id: str, content: bytes, chain: bytes, files: Mapping[str, bytes] | None = None) -> None:

@@ -24,7 +24,6 @@ MAX_JOINED = 100
 """Patients who may share one matched identifier. More than that is a placeholder, not a person."""
 
 _SHARD_BYTES = (2**20, 4 * 2**20)
-_SHARDS_WANTED = 16
 _NOBODY = 0
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -208,11 +207,13 @@ def _divide(db: sqlite3.Connection, registry: sqlite3.Connection, keys: Keys, li
     members = [Member(*registry.execute(query, (number,)).fetchone()) for number in present]
     # Tables follow this order. It is keyed to the licence, so it says nothing of who came first.
     members.sort(key=lambda member: keys.mac("ids", f"order {licence}", member.ref))
-    limit = min(max(sum(sizes.values()) // _SHARDS_WANTED, _SHARD_BYTES[0]), _SHARD_BYTES[1])
+    # Shards are of one size and come in fours, so that a few workers finish together.
+    (least, most), total = _SHARD_BYTES, sum(sizes.values())
+    limit = max(least, total // (4 * (total // (4 * most) + 1)) + 1)
     shard = filled = 0
     for member in members:
         if filled >= limit:
-            shard, filled = shard + 1, 0
+            shard, filled = shard + 1, filled % limit
         filled += sizes[member.number]
         db.execute("INSERT INTO members VALUES (?, ?, ?, ?, ?)", (shard, *member))
     return shard + 1

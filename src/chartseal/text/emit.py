@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from collections.abc import Iterator
 from datetime import date
 from functools import cached_property
 
@@ -55,13 +54,12 @@ class Emitter:
                 done = end
         return "".join([*pieces, source[done:]]), tuple(spans)
 
-    def _pieces(self, finding: Finding) -> Iterator[Finding]:
+    def _pieces(self, finding: Finding) -> list[Finding]:
         """Tabs and line breaks give a note its structure, so a span stops at each and goes on after it."""
-        if finding.label in ("DATE", "DATE_OF_BIRTH", "AGE"):
-            yield finding
-            return
-        for cell in _CELL.finditer(self._note.plain, finding.start, finding.end):
-            yield finding if cell.span() == finding[:2] else finding._replace(start=cell.start(), end=cell.end())
+        if finding.label in ("DATE", "DATE_OF_BIRTH", "AGE") or self._note.plain[finding.start : finding.end].isalnum():
+            return [finding]
+        cells = _CELL.finditer(self._note.plain, finding.start, finding.end)
+        return [Finding(*cell.span(), *finding[2:]) for cell in cells]
 
     def _replacement(self, piece: Finding, whole: Finding) -> tuple[str, str]:
         method, label = self._document.options.method, piece.label
