@@ -108,7 +108,8 @@ def publish(
     with workspace.registry() as db:
         licence = policy.licence.reference
         lineage, listed = releases.lineage(db, licence, built.edition), revocations.current(db, licence)
-        root, unit_count = bundle.merge(built.folder, list(map(str, shards)), revocations.closed_chains(db, licence))
+        closed = revocations.closed_chains(db, licence)
+        root, unit_count = bundle.merge(built.folder, list(map(str, shards)), closed, work.map_once)
         params = [*built.params.values(), *revocations.closed_params(db, licence)]
     once = {"location": [row for _, row in sorted(totals.locations.items())], "cdm_source": [_source(policy, built)]}
     parquet.join_shards((rows_path(built.folder, number) for number in shards), staging / "omop", once)

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -43,13 +43,18 @@ class Work:
     def __init__(self, folder: Path, workers: int, progress: Progress, stack: ExitStack) -> None:
         self.folder, self.workers, self.progress = folder, workers, progress
         self.executor: Executor | None = None
-        self.begun = False
+        self.begun = self._clustered = False
         self._stack = stack
 
     def use_cluster(self, address: str, policy: Policy) -> None:
         from chartseal.build.cluster import connected
 
         self.executor, self.workers = self._stack.enter_context(connected(address, self.folder, policy))
+        self._clustered = True
+
+    def map_once(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """For tasks that must not run twice, as they can on a cluster that has given a worker up for lost."""
+        return parallel.ordered_map(function, tasks, None if self._clustered else self.executor, self.workers)
 
     def stage(self, name: str, *inputs: object) -> Path:
         """A folder for one stage. Whatever it holds was made from these same inputs."""

@@ -1,7 +1,7 @@
 """The second half of writing: merge the shards into a staging folder, then list and sign what is there.
 
-Files are created in order of unit id and carry the release's time, so neither inodes, directory order nor
-timestamps show which units belong together.
+Each block's files are created in order of unit id and carry the release's time, so neither inodes, directory order
+nor timestamps show which units belong together.
 """
 
 import hashlib
@@ -10,11 +10,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from chartseal.errors import InputError
+from chartseal.parallel import Spread
 from chartseal.release import layout, packs
 from chartseal.release.canonical import pretty
 from chartseal.release.ledger import chain_unit, last_line, params_digest
@@ -29,6 +31,14 @@ class Merged(NamedTuple):
     unit_count: int
 
 
+class _WrittenBlock(NamedTuple):
+    first_unit: str
+    events: bytes
+    chains: int
+    root: str
+    checksums: dict[str, str]
+
+
 class Bundle:
     """Call `merge`, add further files, then `seal`. Files written straight into the folder are listed too."""
 
@@ -40,7 +50,9 @@ class Bundle:
         for name in ("units", "ledger"):
             (folder / name).mkdir(parents=True)
 
-    def merge(self, scratch: Path, shards: Sequence[str], other_chains: Iterable[bytes] = ()) -> Merged:
+    def merge(
+        self, scratch: Path, shards: Sequence[str], other_chains: Iterable[bytes] = (), spread: Spread = map
+    ) -> Merged:
         """Write `units/` and the ledger. `other_chains`, of tasks and withdrawn units, come in order of id."""
         scratch.mkdir(parents=True, exist_ok=True)
         unit_count = count_units(scratch, shards)
@@ -54,12 +66,12 @@ class Bundle:
         )
         blocks: list[layout.Block] = []
         count = 0
+        batches = enumerate(iter(lambda: list(islice(items, layout.BLOCK_CHAINS)), []))
         with (self.folder / layout.EVENTS).open("xb") as ledger:
-            while batch := list(islice(items, layout.BLOCK_CHAINS)):
-                chains = self._write_units(scratch, batch, layout.pack_name(len(blocks)) if packed else None)
-                root = tree_root(leaf_hash(last_line(chain)) for chain in chains).hex()
-                blocks.append(layout.Block(chain_unit(chains[0]), ledger.tell(), ledger.write(b"".join(chains)), root))
-                count += len(chains)
+            for block in spread(partial(_write_block, self.folder, scratch, packed), batches):
+                blocks.append(layout.Block(block.first_unit, ledger.tell(), ledger.write(block.events), block.root))
+                count += block.chains
+                self._checksums |= block.checksums
         self.add(layout.INDEX, pretty(layout.Index(count, packed, tuple(blocks))))
         return Merged(tree_root(bytes.fromhex(block.root) for block in blocks).hex(), unit_count)
 
@@ -96,39 +108,42 @@ class Bundle:
             paths = [] if top.name == "units" else [top, *top.rglob("*")]
             yield from (path.relative_to(self.folder).as_posix() for path in paths if path.is_file())
 
-    def _write_units(self, scratch: Path, batch: list[Entry | bytes], pack_name: str | None) -> list[bytes]:
-        """Write one block's files, loose or as one tar shard, and return its chains."""
-        chains = []
-        with ExitStack() as stack:
-            pack = stack.enter_context((self.folder / pack_name).open("x+b")) if pack_name else None
-            for item in batch:
-                if isinstance(item, bytes):
-                    chains.append(item)
-                    continue
-                chain, *contents = read_entry(scratch, item)
-                chains.append(chain)
-                for (name, size, digest), content in zip(item.files, contents, strict=True):
-                    if pack:
-                        pack.writelines([packs.header(f"units/{name}", size), content, packs.padding(size)])
-                    else:
-                        self._write_loose(f"units/{name}", content, digest)
-            if pack and pack_name:
-                pack.write(packs.END)
-                pack.seek(0)
-                self._checksums[pack_name] = hashlib.file_digest(pack, "sha256").hexdigest()
-        return chains
 
-    def _write_loose(self, name: str, data: bytes, digest: str) -> None:
-        """A file object for each file would double the cost."""
-        if name.count("/") > 1:
-            (self.folder / name).parent.mkdir(exist_ok=True)
-        descriptor = os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        try:
-            while data:
-                data = data[os.write(descriptor, data) :]
-        finally:
-            os.close(descriptor)
-        self._checksums[name] = digest
+def _write_block(folder: Path, scratch: Path, packed: bool, job: tuple[int, list[Entry | bytes]]) -> _WrittenBlock:
+    """Write one block's files, loose or as one tar shard."""
+    chains, checksums, pack_name = [], {}, layout.pack_name(job[0])
+    with ExitStack() as stack:
+        pack = stack.enter_context((folder / pack_name).open("x+b")) if packed else None
+        for item in job[1]:
+            if isinstance(item, bytes):
+                chains.append(item)
+                continue
+            chain, *contents = read_entry(scratch, item)
+            chains.append(chain)
+            for (name, size, digest), content in zip(item.files, contents, strict=True):
+                if pack:
+                    pack.writelines([packs.header(f"units/{name}", size), content, packs.padding(size)])
+                else:
+                    _write_loose(folder, f"units/{name}", content)
+                    checksums[f"units/{name}"] = digest
+        if pack:
+            pack.write(packs.END)
+            pack.seek(0)
+            checksums[pack_name] = hashlib.file_digest(pack, "sha256").hexdigest()
+    root = tree_root(leaf_hash(last_line(chain)) for chain in chains).hex()
+    return _WrittenBlock(chain_unit(chains[0]), b"".join(chains), len(chains), root, checksums)
+
+
+def _write_loose(folder: Path, name: str, data: bytes) -> None:
+    """A file object for each file would double the cost."""
+    if name.count("/") > 1:
+        (folder / name).parent.mkdir(exist_ok=True)
+    descriptor = os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
 
 
 def _rising(items: Iterable[tuple[str, Entry | bytes]]) -> Iterator[Entry | bytes]:

@@ -17,10 +17,13 @@ _NAME_HEAD = re.compile(
     rb"(?:(?<![\w./])(?:(?:[A-Z]|Chr?|Th|Ph)\.[ -]?){1,3}(?:(?:von|van|zu)(?: de[rn]?)? )?|\bvan(?: de[rn]?)? |\b)"
     rb"(?:[A-Z][" + _LETTER + rb"]+-\n?|[ODo]'|(?:al|el)-)?\Z"
 )
+# How a head can end. Searching for one is slow, and nearly every name follows a space.
+_BEFORE_A_NAME = re.compile(rb"(?<=[-.'\n])|(?<=\. )|(?<=v[ao]n |de[rn] )|(?<=zu |de )")
 _LETTERED_TERM = re.compile(
     rb"(?i)\b(?:vitamin[ae]?|hep(?:atitis)?|type?|tipo|grade?|stage|stadium|group|class|z\.|\d) ?$"
 )
 _NUMBER_TAIL = re.compile(rb"(?:[-/._]?[A-Z]{0,3}\d[A-Z\d]*){1,8}")
+_BEFORE_A_NUMBER = re.compile(rb"(?<=[-/.+(])")
 _NUMBER_HEAD = re.compile(rb"(?:\b[A-Z]{0,3}\d[A-Z\d]{0,12}[-/.]){1,4}$|\+$|\($")
 _WITHIN_A_NAME = re.compile(rb"\.? ?|-| (?:[A-Z]|[b-df-hj-nq-tv]|[A-Za-z]\.|bin|ibn|v[ao]n(?: de[rn]?)?|del|de la) ")
 _TAILS = {
@@ -107,13 +110,13 @@ def with_remainder(plain: bytes, finding: Finding) -> Finding:
     """Take in what would be left standing beside a surrogate: half of a double name, the tail of a number."""
     start, end, label = finding[:3]
     if label == "PERSON":
-        before, heads, tails = b"-.'\n ", _NAME_HEAD, _NAME_TAIL
+        before, heads, tails = _BEFORE_A_NAME, _NAME_HEAD, _NAME_TAIL
     elif label in ("ID", "PHONE"):
-        before, heads, tails = b"-/.+(", _NUMBER_HEAD, _NUMBER_TAIL
+        before, heads, tails = _BEFORE_A_NUMBER, _NUMBER_HEAD, _NUMBER_TAIL
     else:
         tail = _TAILS[label].match(plain, end) if label in _TAILS else None
         return finding._replace(end=tail.end()) if tail else finding
-    if start and plain[start - 1] in before and (head := heads.search(plain, max(0, start - 30), start)):
+    if before.match(plain, start) and (head := heads.search(plain, max(0, start - 30), start)):
         unopened = head[0] == b"(" and plain.count(b")", start, end) <= plain.count(b"(", start, end)
         # The letter in `vitamin D. Smith agrees` is no initial.
         if not unopened and not (

@@ -4,17 +4,16 @@ import secrets
 from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from chartseal.errors import InputError
-from chartseal.parallel import ordered_map, pool, worker_count
+from chartseal.parallel import Spread, ordered_map, pool, worker_count
 from chartseal.release import Event, Manifest, Release, Trust, layout
 from chartseal.release.merkle import tree_root
 from chartseal.release.unit import SHARED_TABLES
@@ -32,9 +31,6 @@ _UNITS_PER_WORKER = 2048
 _MAX_LABELS = 10_000
 # Each part of a table parses its footer again.
 _MAX_PARTS = 32
-
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-"""Like `map`, on the workers."""
 
 
 def verify(
