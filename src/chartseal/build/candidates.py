@@ -1,6 +1,5 @@
 """The deid stage: a normalised person becomes candidates, which are scrubbed but have not passed the gate."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,11 +20,11 @@ from chartseal.omop.rows import Form, Row, first_day
 from chartseal.omop.terms import Term, Terms
 from chartseal.release import Person
 from chartseal.text import ClinicalPrivacyDocument, ClinicalPrivacyResult
+from chartseal.text.known import SEMANTIC_TAG
 from chartseal.workspace import Keys, Policy
 from chartseal.workspace.notes import Decision
 from chartseal.workspace.releases import Slot
 
-_SEMANTIC_TAG = re.compile(r"\s*\((disorder|finding|situation|event|morphologic abnormality)\)$")
 _PRECISIONS = {4: "year", 7: "month"}
 _VISIT_MARGIN = timedelta(7)
 """How far outside its visit a row may lie, by the Data Quality Dashboard's `withinVisitDates`."""
@@ -258,4 +257,4 @@ def _diagnoses(event: Event) -> list[Term]:
 
 
 def _plain(names: set[str]) -> set[str]:
-    return {_SEMANTIC_TAG.sub("", name).lower() for name in names if name}
+    return {SEMANTIC_TAG.sub("", name).lower() for name in names if name}

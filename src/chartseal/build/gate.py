@@ -18,9 +18,9 @@ from chartseal.workspace import Policy
 from chartseal.workspace.notes import Decision
 
 NEEDS_REVIEW = "it waits for a person to review it"
+WAIVED_BY_AUDIT = {"unqualified_language"}
 
 _RARE = "its encounter coded a rare diagnosis"
-_WAIVED_BY_AUDIT = {"unqualified_language"}
 
 
 class Admitted(NamedTuple):
@@ -61,7 +61,7 @@ class Gate:
             return "the recogniser failed on it"
         if obstacle := self._unaudited(audit_key(result.language, note.source.transcript)):
             return obstacle
-        doubted = set(result.warnings) - _WAIVED_BY_AUDIT or known.occurs_in(result.text)
+        doubted = set(result.warnings) - WAIVED_BY_AUDIT or known.occurs_in(result.text)
         return NEEDS_REVIEW if doubted and note.source.ref not in self.decisions else ""
 
     def bars_images(self, candidate: Candidate, person: Person, renderer: Renderer) -> str:

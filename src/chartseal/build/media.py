@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chartseal import atomic
+from chartseal.build.normalised import Case
 from chartseal.deid import audio, dates
 from chartseal.record import Media
 from chartseal.release import Person
@@ -63,9 +64,9 @@ class Renderer:
                 cleaned.append((place, clean(dataset, pseudonyms, self.dropped_fields)))
         return [content for _, content in sorted(cleaned)]
 
-    def keep_video(self, media: Media, unit_id: str, videos: Path) -> None:
-        """In the vault, under its unit's id. It is the original: nothing of it is de-identified."""
-        videos.mkdir(exist_ok=True)
-        source = self.folder / media.video
-        with source.open("rb") as original, atomic.replacing(videos / f"{unit_id}{source.suffix}") as out:
-            shutil.copyfileobj(original, out)
+    def keep_videos(self, case: Case, unit_id: str, videos: Path) -> None:
+        """In the vault, under their unit's id. They are the originals: nothing of them is de-identified."""
+        for source in (self.folder / item.media.video for item in case.items if item.media and item.media.video):
+            videos.mkdir(exist_ok=True)
+            with source.open("rb") as original, atomic.replacing(videos / f"{unit_id}{source.suffix}") as out:
+                shutil.copyfileobj(original, out)

@@ -97,7 +97,8 @@ def _make_units(
 
     digests = {stage: params_digest(configuration) for stage, configuration in params.items()}
     media = media_folder(work.stage("downloads"))
-    settings = shard.Settings(subjects, folder, keys, gate, index, time, digests, survey.window, media, workspace.vault)
+    window = survey.window if policy.dates.precision == "day" else None
+    settings = shard.Settings(subjects, folder, keys, gate, index, time, digests, window, media, workspace.vault)
     written = work.run("De-identifying", folder, shard.write_shard, [settings] * taken.shards.count, shard.Written)
     vocabulary = terms.vocabulary.version
     return Built(taken, summaries, plan, earlier, standings, written, folder, params, edition, time, draft, vocabulary)

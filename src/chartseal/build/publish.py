@@ -15,15 +15,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chartseal.build import report
+from chartseal.build import exposure, report
 from chartseal.build.intake import Intake, Shards
 from chartseal.build.normalised import Summary
 from chartseal.build.params import Params
 from chartseal.build.plan import Plan
-from chartseal.build.shard import Outline, Written, rows_path
-from chartseal.build.summary import Account, BuildSummary, Exposure, People
+from chartseal.build.shard import Written, rows_path
+from chartseal.build.summary import Account, BuildSummary, People
 from chartseal.build.work import Results, Work
-from chartseal.deid.dates import MAX_SHIFT
 from chartseal.errors import InputError, RefusedError
 from chartseal.omop import parquet
 from chartseal.omop.rows import Row
@@ -61,7 +60,7 @@ class _Totals:
         self.dropped_fields = Counter(built.intake.dropped_fields)
         self.splits, self.rows, self.mapped = Counter[str](), Counter[str](), Counter[str]()
         self.locations: dict[int, Row] = {}
-        self.outlines: list[Outline] = []
+        self.outlines: list[exposure.Outline] = []
         for summary in built.summaries:
             self.records.update(dict(summary.tally))
             self.notes.update(dict(summary.note_tally))
@@ -225,7 +224,7 @@ def _manifest(
 
 
 def _summary(manifest: Manifest, built: Built, totals: _Totals, out: Path, rejected: Path | None) -> BuildSummary:
-    plan, outlines = built.plan, totals.outlines
+    plan = built.plan
     released, sizes = len(plan.people), plan.class_sizes
     return BuildSummary(
         release=out,
@@ -236,15 +235,7 @@ def _summary(manifest: Manifest, built: Built, totals: _Totals, out: Path, rejec
         diagnoses=plan.diagnoses,
         coverage_before_roll_up=plan.coverage,
         penalty_by_qi=plan.penalty_by_qi,
-        exposure=Exposure(
-            list(Counter(outline.visit_dates for outline in outlines).values()).count(1),
-            list(Counter(outline.codes for outline in outlines).values()).count(1),
-            sum(outline.birth_encounter for outline in outlines),
-            sum(outline.offsets_left < 2 * MAX_SHIFT for outline in outlines),
-            min(outline.offsets_left for outline in outlines),
-            plan.still_rare["drug"],
-            plan.still_rare["procedure"],
-        ),
+        exposure=exposure.measure(totals.outlines, plan.still_rare),
         dropped_fields=dict(sorted(totals.dropped_fields.items())),
         skipped_files=built.intake.skipped_files,
         rejected_file=rejected,

@@ -14,12 +14,13 @@ import numpy as np
 from chartseal.build import digests, provenance, tools
 from chartseal.build.candidates import Candidate, CandidateNote, Deidentifier, Rules
 from chartseal.build.carriers import Rewriting
-from chartseal.build.gate import NEEDS_REVIEW, Admitted, Gate
+from chartseal.build.exposure import Outline
+from chartseal.build.gate import NEEDS_REVIEW, WAIVED_BY_AUDIT, Admitted, Gate
 from chartseal.build.media import Renderer
 from chartseal.build.normalised import Counts, Subject, load_subjects
-from chartseal.deid import dates, ids
+from chartseal.deid import ids
 from chartseal.omop import parquet
-from chartseal.omop.rows import TABLES, Row, first_day
+from chartseal.omop.rows import TABLES, Row
 from chartseal.omop.terms import Term
 from chartseal.release import STAGES, Chainer, Person, ShardWriter, Step, Unit
 from chartseal.release.unit import SHARED_TABLES
@@ -30,8 +31,6 @@ from chartseal.workspace.notes import StoredNote
 from chartseal.workspace.releases import Shipped, Slot
 
 _BATCH_CHARACTERS = 2**21
-_NEWBORN_DAYS = 28
-_CODE_COLUMNS = [(name, f"{code}_concept_id", f"{code}_source_value") for name, code, _, _ in TABLES.values()]
 _SUPPRESSED = "no class of k people and l values could take the person"
 _RARE = "a rare code that no broader one could take"
 
@@ -62,15 +61,6 @@ class Orders(msgspec.Struct):
     people: dict[int, Assignment]
     terms: list[tuple[Term, Term | None]]
     rare: set[Term]
-
-
-class Outline(NamedTuple):
-    """What could single a person out although their profile does not."""
-
-    visit_dates: bytes
-    codes: bytes
-    birth_encounter: bool
-    offsets_left: int
 
 
 class Written(msgspec.Struct):
@@ -178,9 +168,8 @@ class _Shard:
             first = first or made
             if not admitted.is_empty:
                 self._ship(*made, shipped)
-                for item in candidate.case.items if renderer else ():
-                    if renderer and item.media and item.media.video:
-                        renderer.keep_video(item.media, candidate.unit_id, self._settings.vault / "video")
+                if renderer:
+                    renderer.keep_videos(candidate.case, candidate.unit_id, self._settings.vault / "video")
         # A person who was counted towards k must be in the release, even if nothing but their profile is left.
         if first and not shipped:
             self._ship(*first, shipped)
@@ -189,7 +178,7 @@ class _Shard:
         period = deidentifier.period
         derived = provenance.stamped(subject, self._rules.labelled[person.sensitive], period)
         self._written.derivations.append((subject.number, derived))
-        self._written.outlines.append(self._outline(subject, period[0], shipped))
+        self._written.outlines.append(Outline.of(subject, period[0], shipped, self._settings.window))
 
     def _renderer(self, prepared: _Prepared) -> Renderer:
         settings, known = self._settings, prepared.deidentifier.known
@@ -269,30 +258,12 @@ class _Shard:
             )
             self._note_tally.update((n.audit, "suppressed", _SUPPRESSED) for item in case.items for n in item.notes)
 
-    def _outline(self, subject: Subject, first: str, units: list[Unit]) -> Outline:
-        days = sorted({date.fromisoformat(first_day(case.start)) for case in subject.cases})
-        codes = [
-            row[concept] or row.get(source_value)
-            for unit in units
-            for table, concept, source_value in _CODE_COLUMNS
-            for row in unit.omop.get(table, ())
-        ]
-        exact = self._rules.policy.dates.precision == "day"
-        born = date.fromisoformat(subject.birth) if len(subject.birth) == 10 else None
-        window = self._settings.window
-        return Outline(
-            hashlib.sha256(digests.encode(days)).digest()[:8],
-            hashlib.sha256(digests.encode(codes)).digest()[:8],
-            born is not None and (date.fromisoformat(first) - born).days <= _NEWBORN_DAYS,
-            dates.offsets_left(days[0], days[-1], window) if window and exact else 2 * dates.MAX_SHIFT,
-        )
-
 
 def _for_review(subject: Subject, note: CandidateNote) -> StoredNote:
     result = note.result
     assert result is not None
     found = tuple((span.start, span.end, span.label) for span in result.spans)
-    warnings = tuple(sorted(set(result.warnings) - {"unqualified_language"})) or ("known_identifier_remains",)
+    warnings = tuple(sorted(set(result.warnings) - WAIVED_BY_AUDIT)) or ("known_identifier_remains",)
     return StoredNote(
         note.source.ref, subject.number, note.source.text, result.language, found=found, warnings=warnings
     )

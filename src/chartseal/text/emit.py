@@ -59,7 +59,7 @@ class Emitter:
         if finding.label in ("DATE", "DATE_OF_BIRTH", "AGE") or self._note.plain[finding.start : finding.end].isalnum():
             return [finding]
         cells = _CELL.finditer(self._note.plain, finding.start, finding.end)
-        return [Finding(*cell.span(), *finding[2:]) for cell in cells]
+        return [Finding(cell.start(), cell.end(), *finding[2:]) for cell in cells]
 
     def _replacement(self, piece: Finding, whole: Finding) -> tuple[str, str]:
         method, label = self._document.options.method, piece.label

@@ -24,7 +24,7 @@ _RUN = re.compile(rb"\d+|[a-z\x80-\xff]+")
 _SURROGATE = re.compile(rf"\[(?:{'|'.join(set(SURROGATES.values()))})(?::[-+\d]+[dmy]?)?\]")
 _INSIDE_A_NAME = re.compile(rb"\w+(?:(?:-?[ \t]*\n\s*|-|'(?!(?:s|t|d|ll|re|ve)\b))\w+)*|\w(?:[-. ]{1,2}\w){2,}")
 _TITLE_BEFORE = re.compile(rb"\b(?:mrs?|ms|miss|dra?|herrn?|frau|sra?|name:|patient:)\.?\s{1,2}$")
-_SEMANTIC_TAG = re.compile(r"\s*\((?:disorder|finding|situation|morphologic abnormality|event)\)$")
+SEMANTIC_TAG = re.compile(r"\s*\((?:disorder|finding|situation|morphologic abnormality|event)\)$")
 _SPELLED_OUT = str.maketrans(
     {"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa", "æ": "ae", "œ": "oe", "þ": "th"}
 )
@@ -126,7 +126,7 @@ class Known:
         for organisation in self.organisations:
             yield from _phrase_terms(organisation, "ORGANIZATION")
         for diagnosis in self.concealed:
-            name = _SEMANTIC_TAG.sub("", diagnosis)
+            name = SEMANTIC_TAG.sub("", diagnosis)
             for form in {name, re.sub(r"['’]s\b", "", name), re.sub(r"^(\w+) ", r"\1's ", name)}:
                 yield from _phrase_terms(form, "DIAGNOSIS")
         for day in self.born:

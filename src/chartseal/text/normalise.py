@@ -31,7 +31,7 @@ class Normalised:
 
     def __init__(self, source: str) -> None:
         # One entry for each edit that changed the length.
-        self._starts, self._ends, self._source_starts, self._source_ends = map(array, "qqqq")
+        self._starts, self._ends, self._source_starts, self._source_ends = [array("q") for _ in range(4)]
         if source.isascii() and not (plain := source.encode()).translate(None, _USUAL):
             self.text, self.plain = source, plain.translate(_LATIN1)
             return
