@@ -244,3 +244,10 @@ def test_rs_na_is_an_empty_cell_unless_it_is_sodium(tmp_path):
     )
     (fact,) = small(tmp_path, measurement=[measurement(**cells)]).facts
     assert (fact.code[-1].code, fact.value) == ("NA", None)
+
+
+def test_a_german_note_keeps_its_language(tmp_path):
+    person = {"person_id": 1, "gender_concept_id": 0, "year_of_birth": 1950}
+    note = {"note_id": 1, "person_id": 1, "note_date": "2021-03-14", "note_text": "Gut", "language_concept_id": 4182504}
+    (fact,) = read(write_csv(tmp_path / "cdm", {"person": [person], "note": [note]})).facts
+    assert fact.notes[0].language == "de"

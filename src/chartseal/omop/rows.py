@@ -18,7 +18,7 @@ _PRELIMINARY = 32899
 _TYPES = {"prescription": 32838, "administration": 32818, "immunization": 32818, "medication_statement": 32830}
 _VISITS = {"inpatient": 9201, "outpatient": 9202, "emergency": 9203, "home": 581476, "virtual": 5083}
 _OPERATORS = {"<": 4171756, "<=": 4171754, ">": 4172704, ">=": 4171755}
-_LANGUAGES = {"en": 4180186, "es": 4182511}
+_LANGUAGES = {"en": 4180186, "de": 4182504, "es": 4182511}
 _GENDERS = {"female": 8532, "male": 8507}
 _RACES = {
     "American Indian or Alaska Native": 8657,

@@ -50,7 +50,7 @@ _DRUG_KINDS: dict[str, Kind] = {
 }
 _COMPARATORS = {"4171756": "<", "4171754": "<=", "4172704": ">", "4171755": ">="}
 _PROVISIONAL = ("32899", "4033240")
-_LANGUAGES = {"4180186": "en", "4182511": "es"}
+_LANGUAGES = {"4180186": "en", "4182504": "de", "4182511": "es"}
 _PLACE = ("address_1", "address_2", "city", "zip", "county", "location_source_value")
 _NUMBERED = (
     *("lot_number", "unique_device_id", "production_id", "note_source_value", "visit_source_value"),
