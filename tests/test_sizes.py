@@ -237,3 +237,9 @@ def test_parquet_with_long_notes_is_read_a_few_rows_at_a_time(tmp_path, monkeypa
     with open_table(tmp_path / "a.parquet") as table:
         sizes = [len(batch) for batch in table]
     assert sum(sizes) == 100 and max(sizes) <= 10
+
+
+def test_a_file_whose_name_is_not_utf8_is_named(tmp_path):
+    saved(tmp_path / "M\udcfcller.json", json.dumps(PATIENT))
+    with pytest.raises(InputError, match="its name is not UTF-8"):
+        read(tmp_path)

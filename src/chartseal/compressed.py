@@ -13,8 +13,9 @@ GZIP = b"\x1f\x8b"
 MAX_EXPANSION = 200
 ANY_EXPANSION_BYTES = 2**30
 """Up to this size, content may have been compressed to any degree."""
-DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
+DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
 """What reading a damaged gzip or zip raises."""
+READ_FAULTS: tuple[type[Exception], ...] = (OSError, *DAMAGE)
 
 _BUFFER_BYTES = 2**16
 

@@ -185,5 +185,6 @@ def _spoken_order(name: str) -> list[str]:
 
 
 def _tells(field: str, value: str) -> bool:
-    tests = {"addresses": telling.is_address, "organisations": telling.is_organisation}
-    return tests.get(field, telling.is_number)(value)
+    if field == "organisations":
+        return telling.is_organisation(value)
+    return telling.is_address(value) if field == "addresses" else telling.is_number(value)

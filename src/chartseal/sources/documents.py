@@ -33,6 +33,7 @@ _HTML_CHARSET = re.compile(rb"(?i)<meta[^>]{0,200}charset=[\"']?([\w-]+)")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{60}[A-Za-z0-9+/\r\n]*+={0,2}\s*")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f\ud800-\udfff\ufffd]")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_ZIP_FAULTS: tuple[type[Exception], ...] = (*DAMAGE, RuntimeError, ValueError)
 _WORD_GAPS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 _WORD_UNSEEN = ("del", "moveFrom", "Fallback", "pPr")
 _CDA_GAPS = {**dict.fromkeys(("paragraph", "br", "item", "tr", "caption", "footnote"), "\n"), "td": "\t", "th": "\t"}
@@ -149,7 +150,7 @@ def _docx_text(content: bytes) -> str:
             if any(archive.getinfo(name).file_size > MAX_DOCUMENT_BYTES for name in names):
                 raise UnreadableError(TOO_LARGE)
             parts = [parse_xml(archive.read(name)) for name in sorted(set(names))[:3]]
-    except (*DAMAGE, RuntimeError, ValueError):
+    except _ZIP_FAULTS:
         raise UnreadableError(DAMAGED) from None
     if not parts or any(part.find(f".//{_WORD}altChunk") is not None for part in parts):
         raise UnreadableError(OTHER_FORMAT)

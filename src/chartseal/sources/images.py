@@ -89,8 +89,7 @@ class Image:
         number, issuer = dicom.text(dataset, "PatientID"), dicom.text(dataset, "IssuerOfPatientID")
         if not number:
             return None
-        groups = [(each,) if isinstance(each, str) else each for each in self.policy.sources.match_on]
-        system = issuer if any(issuer in group for group in groups) else ""
+        system = issuer if any(issuer in group for group in self.policy.sources.matched) else ""
         return Patient(
             by_identifier("Patient", system, number),
             identity=Identity(names=identity.names),

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from chartseal.record import Encounter, Fact, Media, Patient, Record, Rejected
 from chartseal.sources import telling
 from chartseal.sources.files import File
-from chartseal.sources.notes.folder import Known
-from chartseal.sources.part import Context, Part
+from chartseal.sources.part import Context, Part, Ready
 from chartseal.sources.signatures import Medium, medium_of
 from chartseal.sources.store import Store, media_folder
 
@@ -43,7 +42,7 @@ def claim(files: Sequence[File], context: Context) -> Iterator[Part]:
     for file in found["recording"]:
         if file not in listed:
             unlisted = Rejected("no index says whose recording it is: list it in a table of `file` and `patient_id`")
-            yield Known((file,), 0, ((1, unlisted),), {})
+            yield Ready.of(file, unlisted)
     if found["dicom"]:
         from chartseal.sources.images import Image
 

@@ -35,3 +35,21 @@ class Part(Protocol):
 
     def read(self, dropped_fields: Counter[str]) -> Iterator[tuple[int, Item]]:
         """One item for each record, with its line or position. Fields that are not read are counted by name."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A part whose items, if it has any, were made while the sources were planned."""
+
+    files: tuple[File, ...]
+    items: tuple[tuple[int, Item], ...] = ()
+    dropped_fields: dict[str, int] = field(default_factory=dict)
+    size: int = 0
+
+    @classmethod
+    def of(cls, file: File, item: Item) -> "Ready":
+        return cls((file,), ((1, item),))
+
+    def read(self, dropped_fields: Counter[str]) -> Iterator[tuple[int, Item]]:
+        dropped_fields.update(self.dropped_fields)
+        return iter(self.items)

@@ -134,7 +134,7 @@ def _flush(buffers: dict[str, list[bytes]], out: BinaryIO, keys: Keys) -> list[B
 
 
 def _names(patient: Patient, keys: Keys, policy: Policy) -> PatientNames:
-    groups = [(systems,) if isinstance(systems, str) else systems for systems in policy.sources.match_on]
+    groups = policy.sources.matched
     identifiers = [(system, value) for system, value in patient.identifiers if not _PLACEHOLDER.fullmatch(value)]
     matched = [f"match {min(group)}|{value}" for system, value in identifiers for group in groups if system in group]
     # A placeholder that several patients have finds nobody, and a number such as 111111 may be one patient's own.
@@ -150,5 +150,5 @@ def _names(patient: Patient, keys: Keys, policy: Policy) -> PatientNames:
         sorted([patient_ref(keys, name) for name in names])
         for names in ({*patient.same_as, *matched}, set(finding), handles)
     )
-    known_by = [Identifier.of(keys, system, value, patient.birth) for system, value in identifiers]
+    known_by = [Identifier.of(keys, system, value, patient.birth) for system, value in sorted(set(identifiers))]
     return PatientNames(key, joining, found_by, asked_by, known_by)

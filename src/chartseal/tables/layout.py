@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from chartseal.compressed import DAMAGE, damaged
+from chartseal.compressed import READ_FAULTS, damaged
 from chartseal.errors import InputError
 
 LINE = "_line"
@@ -130,5 +130,5 @@ def whole_lines(stream: IO[bytes], file: str) -> Iterator[bytes]:
 def _read(stream: IO[bytes], file: str) -> bytes:
     try:
         return stream.read(BLOCK_BYTES)
-    except (OSError, *DAMAGE):
+    except READ_FAULTS:
         raise damaged(file) from None

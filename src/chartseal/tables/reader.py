@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from chartseal.compressed import DAMAGE, GZIP, damaged, gunzip
+from chartseal.compressed import GZIP, READ_FAULTS, damaged, gunzip
 from chartseal.errors import InputError
 from chartseal.tables import delimited
 from chartseal.tables.layout import LINE, Block, OnMalformed, Wanted, refuse, whole_lines
@@ -134,7 +134,7 @@ def _open(source: Path | str | IO[bytes], file: str, stack: ExitStack) -> tuple[
         if stream.peek(4).startswith(GZIP):
             stream = stack.enter_context(gunzip(stream, file))
         start = stream.peek(4)
-    except (OSError, *DAMAGE):
+    except READ_FAULTS:
         raise damaged(file) from None
     if start.startswith(_WORKBOOKS):
         raise InputError(f"{file}: this is a workbook or an archive. Save the sheet as CSV (UTF-8), or unpack it.")

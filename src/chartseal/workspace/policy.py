@@ -121,6 +121,11 @@ class Sources(_Section, frozen=True):
     hl7_character_set: str = "UNICODE UTF-8"
     code_systems: dict[str, str] = {}
 
+    @property
+    def matched(self) -> list[tuple[str, ...]]:
+        """For each system in `match_on`, all of its names."""
+        return [(names,) if isinstance(names, str) else names for names in self.match_on]
+
 
 class Policy(_Section, frozen=True, kw_only=True):
     format: Literal[1] = 1

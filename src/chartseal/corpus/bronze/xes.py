@@ -9,7 +9,7 @@ from xml.parsers import expat
 
 import pyarrow as pa
 
-from chartseal.compressed import DAMAGE, GZIP, gunzip
+from chartseal.compressed import GZIP, READ_FAULTS, gunzip
 from chartseal.corpus.bronze.events import FIELDS, REQUIRED
 from chartseal.errors import InputError
 from chartseal.tables import LINE, fold, to_text
@@ -24,14 +24,13 @@ USUAL = {
 }
 MAX_DEPTH = 100
 _BLOCK_BYTES = 4 << 20
-_DAMAGE = (OSError, *DAMAGE)
 
 
 def is_xml(path: Path) -> bool:
     try:
         with _open(path) as stream:
             return stream.read(256).removeprefix(BOM_UTF8).lstrip().startswith((b"<?xml", b"<log", b"<!"))
-    except _DAMAGE:
+    except READ_FAULTS:
         return False  # The table reader says what is wrong.
 
 
@@ -63,7 +62,7 @@ class Log:
                         break
         except expat.ExpatError:
             self._refuse("the XML is broken or cut short")
-        except _DAMAGE:
+        except READ_FAULTS:
             self._refuse("the file is cut short or damaged")
         for field in REQUIRED[1:]:
             if field not in self.found:

@@ -10,7 +10,7 @@ from chartseal.errors import InputError
 from chartseal.record import Item
 from chartseal.sources.cdm.layout import COLUMNS, NOT_RECORDS
 from chartseal.sources.files import File
-from chartseal.sources.part import Context, Part
+from chartseal.sources.part import Context, Part, Ready
 from chartseal.workspace.policy import Policy
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
@@ -33,7 +33,7 @@ def claim(files: Sequence[File], context: Context) -> Iterator[Part]:
         export = Export("person_id" if number == 1 else f"person_id {number}", dict(tables), context.policy)
         for name, own in tables.items():
             if name in NOT_RECORDS:
-                yield Table(tuple(own), 0, export, "")
+                yield Ready(tuple(own))
             elif name == "person":
                 joined = [*own, *tables.get("death", ()), *tables.get("location", ())]
                 yield Table(tuple(joined), sum(file.size for file in joined), export, name)
@@ -69,13 +69,12 @@ class Table:
     def read(self, dropped_fields: Counter[str]) -> Iterator[tuple[int, Item]]:
         from chartseal.sources.cdm import entries, rows
 
-        if self.name:
-            export = self.export
-            order = export.policy.sources.date_order
-            convert = entries.converter(self.name, export.system, export.tables, order)
-            for file in export.tables["person"] if self.name == "person" else self.files:
-                for line, row in rows.read(file, self.name, order, dropped_fields, self.stripe, self.stripes):
-                    yield line, convert(row) if isinstance(row, dict) else row
+        export = self.export
+        order = export.policy.sources.date_order
+        convert = entries.converter(self.name, export.system, export.tables, order)
+        for file in export.tables["person"] if self.name == "person" else self.files:
+            for line, row in rows.read(file, self.name, order, dropped_fields, self.stripe, self.stripes):
+                yield line, convert(row) if isinstance(row, dict) else row
 
 
 def _stripes(file: File, export: Export, name: str) -> Iterator[Part]:

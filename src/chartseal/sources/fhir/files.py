@@ -12,7 +12,7 @@ from chartseal.errors import InputError
 from chartseal.record import Item
 from chartseal.sources.fhir.resources import ResourceReader
 from chartseal.sources.files import File, lines_of
-from chartseal.sources.part import Context, Part
+from chartseal.sources.part import Context, Part, Ready
 
 _LINE_SUFFIXES = (".ndjson", ".jsonl")
 _MARK = b'"resourceType"'
@@ -39,7 +39,7 @@ def claim(files: Sequence[File], _context: Context) -> Iterator[Part]:
             else:
                 yield Document((file,), size)
         elif (is_lines and not head) or (head.startswith(b"{") and any(word in head for word in _EXPORT_RECORDS)):
-            yield NoRecords((file,), 0)
+            yield Ready((file,))
 
 
 @dataclass(frozen=True)
@@ -86,15 +86,6 @@ class Document:
             ) from None
         yield from enumerate((item for resource in resources for item in reader.read(resource)), 1)
         dropped_fields.update(reader.dropped_fields())
-
-
-@dataclass(frozen=True)
-class NoRecords:
-    files: tuple[File, ...]
-    size: int
-
-    def read(self, dropped_fields: Counter[str]) -> Iterator[tuple[int, Item]]:
-        return iter(())
 
 
 _RawList = list[msgspec.Raw]

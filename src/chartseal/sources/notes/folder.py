@@ -15,7 +15,7 @@ from chartseal.sources.documents import MAX_DOCUMENT_BYTES, is_cda, read_note
 from chartseal.sources.files import File, discover
 from chartseal.sources.notes import cda, columns
 from chartseal.sources.notes.columns import Row
-from chartseal.sources.part import Context, Part
+from chartseal.sources.part import Context, Part, Ready
 from chartseal.sources.unreadable import NOT_IN_INPUT
 from chartseal.workspace.policy import Policy
 
@@ -52,13 +52,13 @@ def read_indexes(files: Sequence[File], policy: Policy) -> Indexes:
                 rows[file].append(replace(row.fact, key=key, notes=(Note(language=named.language),)))
             else:
                 items.append((row.line, replace(row.fact, notes=(Note(unreadable=NOT_IN_INPUT),))))
-        parts.append(Known((index,), 0, tuple(items), dict(dropped_fields)))
+        parts.append(Ready((index,), tuple(items), dict(dropped_fields)))
     shared = {file for file, facts in rows.items() if len({fact.patient for fact in facts}) > 1}
-    parts += (_single(file, Rejected("the index gives it to two patients")) for file in rows if file in shared)
+    parts += (Ready.of(file, Rejected("the index gives it to two patients")) for file in rows if file in shared)
     folders = tuple(f"{PurePosixPath(index.name).parent}/" for index in indexes)
     for file in files:
         if file not in rows and file.suffix in _DOCUMENT_SUFFIXES and file.name.startswith(folders):
-            parts += [] if _is_message(file) else [_single(file, Dropped("Note", "the index does not list it"))]
+            parts += [] if _is_message(file) else [Ready.of(file, Dropped("Note", "the index does not list it"))]
     return Indexes({file: facts[-1] for file, facts in rows.items() if file not in shared}, parts)
 
 
@@ -80,24 +80,6 @@ class Document:
         if is_cda(content) and not note.unreadable:
             fact = replace(fact, identity=Identity.union([fact.identity, cda.identity_in(content)]))
         yield 1, replace(fact, notes=(note,))
-
-
-@dataclass(frozen=True)
-class Known:
-    """Items that were made while the indexes were read."""
-
-    files: tuple[File, ...]
-    size: int
-    items: tuple[tuple[int, Item], ...]
-    dropped_fields: dict[str, int]
-
-    def read(self, dropped_fields: Counter[str]) -> Iterator[tuple[int, Item]]:
-        dropped_fields.update(self.dropped_fields)
-        return iter(self.items)
-
-
-def _single(file: File, item: Item) -> Part:
-    return Known((file,), 0, ((1, item),), {})
 
 
 def _is_message(file: File) -> bool:
