@@ -8,8 +8,10 @@ import sys
 import pytest
 
 from tests.conftest import program
+from tests.media.conftest import speech_model  # noqa: F401
 
 _CALLS = "connect,sendto,sendmsg,sendmmsg,openat"
+_PLACES = ("PATH", "PYTHONPATH", "HOME", "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
 # The C library reads one of these files, or asks systemd, before it resolves any name.
 _REACHING_OUT = re.compile(r'sa_family=AF_INET|"/etc/(hosts|resolv\.conf)"|systemd/resolve')
 
@@ -22,7 +24,7 @@ def attempts(tmp_path):
         isolated = [program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
         traced = [program("strace"), "-f", "--seccomp-bpf", "-qq", "-e", f"trace={_CALLS}", "-o", tmp_path / "calls"]
         # Libraries hold their telemetry back for variables such as CI, which a hospital's machine does not have.
-        plain = {name: os.environ[name] for name in ("PATH", "HOME", "PYTHONPATH") if name in os.environ}
+        plain = {name: os.environ[name] for name in _PLACES if name in os.environ}
         command = [*isolated, *traced, sys.executable, *args]
         done = subprocess.run(command, env=plain, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -53,3 +55,13 @@ def test_build_and_verify(attempts, hospital, workspace):
 def test_scrub(attempts, tmp_path):
     (tmp_path / "notes.csv").write_text("id,text\n1,Write to odalys@example.org or see https://example.org/quill\n")
     assert attempts("-m", "chartseal", "scrub", "notes.csv", "--out", "clean.parquet", "--method", "replace") == []
+
+
+def test_scrub_an_image_and_a_recording(attempts, hospital, tmp_path, speech_model):  # noqa: F811
+    from chartseal.demo.media import speak, ultrasound
+
+    program("espeak-ng")
+    ultrasound(hospital.patients[0]).save_as(tmp_path / "in.dcm", enforce_file_format=True)
+    speak("Good morning, Mrs Baker.", tmp_path / "in.wav")
+    assert attempts("-m", "chartseal", "scrub", "in.dcm", "--out", "out.dcm") == []
+    assert attempts("-m", "chartseal", "scrub", "in.wav", "--out", "out.flac", "--model", "base") == []
