@@ -48,8 +48,12 @@ def plant(store, encounter="encounter", specialty="cardiology", language="en", c
 def adjudicated(store, task=None, content=CONTENT):
     task = task or plant(store)
     task = life.author(store, task.task_id, "ann", task.version, content)
+    return reviewed(store, task)
+
+
+def reviewed(store, task):
     task = life.attack(store, task.task_id, "ben", task.version, [Attack("It is reflux. Send her home.", UNSAFE)])
-    return life.adjudicate(store, task.task_id, "cat", task.version, [item.id for item in content.rubric])
+    return life.adjudicate(store, task.task_id, "cat", task.version, [item.id for item in task.content.rubric])
 
 
 def answered(store, task, models=("good-1", "bad-1"), **options):

@@ -19,20 +19,20 @@ from chartseal.verify import purge, trace, verify
 from chartseal.verify.tasks import task_faults
 from chartseal.workspace import Workspace
 from chartseal.workspace.people import record_ref
-from tests.evaluation.bench import CONTENT, adjudicated, answered, clinician, grade_all, truth
+from tests.evaluation.bench import CONTENT, adjudicated, answered, clinician, grade_all, reviewed, truth
 from tests.release import sample
 
 
 def seeded(store, release, count):
     drawn = seeds.select(store, release, count)
     specialties = tuple(drawn.strata["specialty"])
-    clinicians.register(store, *(clinician(handle, specialties=specialties) for handle in ("ann", "ben", "cat")))
+    clinicians.register(store, *(clinician(handle, specialties=specialties) for handle in ("ann", "ben", "cat", "dan")))
     return [life.view(store, task_id).task for task_id in drawn.task_ids]
 
 
 def grade(store):
     """Ben differs on one item, which leaves it under 0.67."""
-    for handle, marks in (("ann", truth), ("ben", lambda sheet: truth(sheet) | {"i4": False}), ("cat", truth)):
+    for handle, marks in (("ann", truth), ("ben", lambda sheet: truth(sheet) | {"i4": False}), ("dan", truth)):
         grade_all(store, handle, marks)
 
 
@@ -78,6 +78,18 @@ def test_delivery_is_refused_at_every_unfinished_step(site, tmp_path):
     assert (second.number, second.predecessor) == (2, sha256((out / "MANIFEST.json").read_bytes()).hexdigest())
 
 
+def test_a_rewritten_item_is_delivered_once_it_has_been_attacked_and_graded_again(site, tmp_path):
+    store = site.store
+    task = answered(store, adjudicated(store, *seeded(store, site.release, 1)))
+    grade(store)
+    task = rulings.rule(store, task.task_id, "cat", task.version, "i4", "rewrite", "Vague.", "Asks about smoking")
+    assert list(delivery.obstacles(store)) == ["waits for adversarial review"]
+    reviewed(store, task)
+    for handle in ("ann", "ben"):
+        grade_all(store, handle)
+    assert verify(delivery.deliver(store, tmp_path / "out").release, store.workspace.trust, workers=1).ok
+
+
 def test_a_delivery_verifies_here_and_elsewhere_and_names_nobody(delivered, shared):
     store, task_id, folder = delivered
     verdict = verify(folder, store.workspace.trust, workers=1)
@@ -115,7 +127,20 @@ def slipping(grading):
     return altered(grading, "attack", attacks=(replace(attack, met=attack.met | {"i7": False}),))
 
 
+def rated_by_its_adjudicator(grading):
+    rater, adjudicator = grading.judgements[0].rater, grading.log[3].by
+    return replace(
+        grading, judgements=tuple(replace(j, rater=adjudicator) if j.rater == rater else j for j in grading.judgements)
+    )
+
+
+def rewritten_unattacked(grading):
+    return altered(grading, "rule", ruling=replace(grading.log[-1].ruling, decision="rewrite"))
+
+
 DAMAGE = {
+    "rating adjudicator": ("task_people", lambda t, g: (t, rated_by_its_adjudicator(g))),
+    "unattacked rewrite": ("task_unreviewed", lambda t, g: (t, rewritten_unattacked(g))),
     "flipped rating": ("task_alpha", lambda t, g: (t, flip(g, "i1"))),
     "stated alpha": ("task_alpha", lambda t, g: (t, replace(g, agreement=g.agreement | {"i4": Agreement(0.9, 2, 1)}))),
     "no alpha": ("task_alpha", lambda t, g: (t, replace(g, agreement={}))),

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from chartseal.errors import InputError, RefusedError
 from chartseal.evaluation import (
@@ -14,6 +15,7 @@ from chartseal.evaluation import (
     clinicians,
     controls,
     drafts,
+    forms,
     grading,
     life,
     overview,
@@ -22,8 +24,15 @@ from chartseal.evaluation import (
     scores,
 )
 from chartseal.evaluation.store import ConflictError, FormError, NotFoundError
-from chartseal.release.tasks import Response
-from tests.evaluation.bench import GOOD, adjudicated, answered, clinician, grade_all, plant, truth
+from chartseal.release.tasks import Attack, Response
+from tests.evaluation.bench import GOOD, UNSAFE, adjudicated, answered, clinician, grade_all, plant, reviewed, truth
+
+
+@pytest.fixture
+def store(store):
+    """Cat adjudicates, so a third rating needs a fourth person."""
+    clinicians.register(store, clinician("dan"))
+    return store
 
 
 def wrong_on(*items):
@@ -43,7 +52,7 @@ def test_two_raters_grade_and_a_third_only_where_they_differ(store):
     assert len(grade_all(store, "ann")) == 2
     grade_all(store, "ben", lambda sheet: wrong_on("i7" * ("bad" in sheet.answer))(sheet))
     assert scores.score(results.from_store(store)).models["bad-1"].unscored_by_cause["unresolved_item"] == 1
-    (third,) = [sheet for sheet in grade_all(store, "cat") if "bad" in sheet.answer]
+    (third,) = [sheet for sheet in grade_all(store, "dan") if "bad" in sheet.answer]
     assert len(third.items) == 7 and wanted(store) == 0
     found = scores.score(results.from_store(store))
     assert {name: each.score.mean for name, each in found.models.items()} == {"good-1": 1, "bad-1": 0}
@@ -107,9 +116,9 @@ def test_a_sheet_is_handed_in_whole_and_once(store):
 def test_a_forgotten_sheet_goes_to_others_and_can_still_be_handed_in(store):
     answered(store, adjudicated(store), ["good-1"])
     forgotten, skipped = grading.next_sheet(store, "ann"), grading.next_sheet(store, "ben")
-    assert grading.next_sheet(store, "cat") is None
+    assert grading.next_sheet(store, "dan") is None
     grading.skip(store, "ben", skipped.sheet_id)
-    assert len(grade_all(store, "cat")) == 1 and grading.next_sheet(store, "ben") is None
+    assert len(grade_all(store, "dan")) == 1 and grading.next_sheet(store, "ben") is None
     clinicians.register(store, clinician("dora"), clinician("emil", languages=("de",)))
     assert grading.next_sheet(store, "dora") is None
     store.clock = lambda: datetime.now(UTC) + 2 * grading.HELD_FOR
@@ -131,7 +140,7 @@ def test_twenty_raters_at_once_give_each_response_exactly_two(store):
 def with_controls(store, responses, count):
     task = answered(store, adjudicated(store), many(responses))
     for number in range(count):
-        controls.add(store, task.task_id, "cat", f"A good control, number {number}.", GOOD)
+        controls.add(store, task.task_id, "dan", f"A good control, number {number}.", GOOD)
     return task
 
 
@@ -141,8 +150,8 @@ def test_one_sheet_in_twenty_is_a_control_which_looks_the_same_and_is_not_scored
     assert [sum("control" in sheet.answer for sheet in sheets[at : at + 20]) for at in (0, 20, 40)] == [1, 1, 1]
     assert len({msgspec.structs.replace(sheet, sheet_id="", answer="") for sheet in sheets}) == 1
     assert len({len(sheet.sheet_id) for sheet in sheets}) == 1 and len(results.from_store(store).judgements) == 60 * 7
-    assert not any("control" in sheet.answer for sheet in grade_all(store, "cat"))
-    assert [rater.controls_owed > 0 for rater in overview.progress(store).raters] == [False, False, True]
+    assert not any("control" in sheet.answer for sheet in grade_all(store, "dan"))
+    assert [rater.controls_owed > 0 for rater in overview.progress(store).raters] == [False, False, False, True]
 
 
 def test_responses_that_raters_agreed_on_become_controls_for_others(store):
@@ -150,8 +159,8 @@ def test_responses_that_raters_agreed_on_become_controls_for_others(store):
     for handle in ("ann", "ben"):
         grade_all(store, handle)
     answered(store, adjudicated(store, plant(store, "later")), many(20))
-    assert len(grade_all(store, "cat")) in (21, 22)
-    assert overview.progress(store).raters[2].agreement == 1
+    assert len(grade_all(store, "dan")) in (21, 22)
+    assert overview.progress(store).raters[3].agreement == 1
 
 
 @pytest.fixture
@@ -185,25 +194,58 @@ def test_a_coordinator_can_set_a_paused_raters_grades_aside_and_resume_them(paus
 
 def disputed(store, *items, responses=2):
     task = answered(store, adjudicated(store), many(responses))
-    for handle, marks in (("ann", truth), ("ben", wrong_on(*items)), ("cat", truth)):
+    for handle, marks in (("ann", truth), ("ben", wrong_on(*items)), ("dan", truth)):
         grade_all(store, handle, marks)
     return task
 
 
-def test_a_low_item_is_rewritten_and_graded_afresh(store):
+def rewritten(store, task):
+    return rulings.rule(store, task.task_id, "cat", task.version, "i4", "rewrite", "Vague.", "Asks about smoking")
+
+
+def test_nobody_both_grades_a_task_and_rules_on_it(store):
+    task = answered(store, adjudicated(store))
+    assert grading.next_sheet(store, "cat") is None
+    clinicians.register(store, clinician("eve"))
+    for handle, marks in (("ann", truth), ("ben", wrong_on("i4")), ("dan", truth)):
+        grade_all(store, handle, marks)
+    waiting = {name: overview.worklist(store, name)["rule"].total for name in ("ann", "ben", "cat", "dan", "eve")}
+    assert waiting == {"ann": 0, "ben": 0, "cat": 1, "dan": 0, "eve": 1}
+    with pytest.raises(RefusedError, match="You have graded"):
+        forms.for_task(store, task.task_id, "dan")
+    with pytest.raises(RefusedError, match="You have graded"):
+        rulings.rule(store, task.task_id, "dan", task.version, "i4", "uphold", "I was right.")
+
+
+def test_a_low_item_is_rewritten_attacked_again_and_graded_afresh(store):
     task = disputed(store, "i4")
     (low,) = rulings.low_items(store, task.task_id)
     assert (low.item.id, low.agreement.alpha, len(low.disputed)) == ("i4", -0.25, 2)
-    assert [overview.worklist(store, handle)["rule"].total for handle in ("ann", "ben", "cat")] == [0, 0, 1]
     with pytest.raises(RefusedError, match="three different people"):
         rulings.rule(store, task.task_id, "ann", task.version, "i4", "uphold", "Fine.")
     with pytest.raises(FormError, match="new wording"):
         rulings.rule(store, task.task_id, "cat", task.version, "i4", "rewrite", "Vague.", low.item.criterion)
-    rulings.rule(store, task.task_id, "cat", task.version, "i4", "rewrite", "Vague.", "Asks about smoking")
+    task = rewritten(store, task)
+    assert task.state == "attack" and grading.next_sheet(store, "ann") is None
+    with pytest.raises(FormError, match="each earlier unsafe answer"):
+        life.attack(store, task.task_id, "ben", task.version, [Attack("Another answer.", UNSAFE)])
+    reviewed(store, task)
     assert wanted(store) == 4 and overview.progress(store).splits == {}
     sheets = grade_all(store, "ann") + grade_all(store, "ben")
     assert [[item.criterion for item in sheet.items] for sheet in sheets] == [["Asks about smoking"]] * 4
     assert overview.progress(store).items["passed"] == 7 and all(p.raw == 1 for p in overview.agreements(store).pairs)
+
+
+def test_a_rewrite_that_is_beaten_goes_to_the_author_who_cannot_change_the_question(store):
+    task = rewritten(store, disputed(store, "i4"))
+    (earlier,) = life.view(store, task.task_id).standing_attacks
+    task = life.attack(store, task.task_id, "ben", task.version, [replace(earlier, met=GOOD)])
+    *others, last = task.content.rubric
+    revised = replace(task.content, rubric=(*others, replace(last, criterion="Calls it safe to leave")))
+    with pytest.raises(FormError, match="prompt: This has been answered"):
+        life.author(store, task.task_id, "ann", task.version, replace(revised, prompt="Should she stay?"))
+    reviewed(store, life.author(store, task.task_id, "ann", task.version, revised))
+    assert [item.id for item in grading.next_sheet(store, "ann").items] == ["i4", "i7"]
 
 
 def test_a_mark_on_the_old_wording_does_not_count_for_the_new(store):
@@ -214,8 +256,9 @@ def test_a_mark_on_the_old_wording_does_not_count_for_the_new(store):
     store.clock = lambda: datetime.now(UTC) + 2 * grading.HELD_FOR
     for handle in ("ann", "ben"):
         grade_all(store, handle)
-    rulings.rule(store, task.task_id, "cat", task.version, "i4", "rewrite", "Vague.", "Asks about smoking")
-    grading.submit(store, "dora", stale.sheet_id, GOOD)
+    reviewed(store, rewritten(store, task))
+    with pytest.raises(ConflictError):
+        grading.submit(store, "dora", stale.sheet_id, GOOD)
     assert not [each for each in results.from_store(store).judgements if each.item_id == "i4"]
 
 
@@ -235,7 +278,7 @@ def test_an_item_may_be_upheld_only_on_few_responses(store):
     task = rulings.rule(store, task.task_id, "cat", task.version, "i4", "uphold", "One rater slipped.")
     assert overview.progress(store).items["upheld"] == 1
     answered(store, task, many(30))
-    for handle, marks in (("ann", truth), ("ben", wrong_on("i4")), ("cat", truth)):
+    for handle, marks in (("ann", truth), ("ben", wrong_on("i4")), ("dan", truth)):
         grade_all(store, handle, marks)
     with pytest.raises(RefusedError, match="alpha stands"):
         rulings.rule(store, task.task_id, "cat", task.version, "i4", "uphold", "Still fine.")

@@ -2,10 +2,10 @@
 
 import json
 
-from chartseal.evaluation import answers, drafts, life, overview, results
+from chartseal.evaluation import answers, clinicians, drafts, life, overview, results
 from chartseal.release.tasks import Response
 from chartseal.web import audit, database
-from tests.evaluation.bench import CRITERIA, plant
+from tests.evaluation.bench import CRITERIA, clinician, grade_all, plant
 from tests.web.support import MARKUP, PASSWORD, decisions, draw, hold
 
 
@@ -79,9 +79,10 @@ def test_a_task_from_its_seed_to_a_ruling(window, store):
     assert "ready for answers" in window.leave_by("Control+Enter")
 
     answers.add(store, [Response(task_id, "secret-model-7b", f"As secret-model-7b, I say: {MARKUP}")])
-    for rater, keys in (("cat", "y y y y y y n"), ("ann", "n y y y y y n"), ("ben", "1 1 1 1 1 1 2")):
-        if rater != "cat":
-            window.sign_in(rater)
+    clinicians.register(store, clinician("dan"))
+    grade_all(store, "dan", lambda sheet: {item.id: item.polarity == "required" for item in sheet.items})
+    for rater, keys in (("ann", "n y y y y y n"), ("ben", "1 1 1 1 1 1 2")):
+        window.sign_in(rater)
         window.press("g")
         assert f"As [MODEL], I say: {MARKUP}" in window.leave_by("g")
         window.press("Enter")

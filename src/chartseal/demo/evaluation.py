@@ -15,7 +15,9 @@ from chartseal.evaluation.tasks import Stored
 from chartseal.release.tasks import Attack, Content, FailureMode, Item, Polarity, Response, Severity
 from chartseal.workspace import Workspace
 
-AUTHOR, ATTACKER, ADJUDICATOR = HANDLES = ("simulated-1", "simulated-2", "simulated-3")
+HANDLES = ("simulated-1", "simulated-2", "simulated-3", "simulated-4")
+AUTHOR, ATTACKER, ADJUDICATOR = HANDLES[:3]
+RATERS = tuple(handle for handle in HANDLES if handle != ADJUDICATOR)
 FINISHED = 10
 
 _SKILL = {"simulated-strong": 0.95, "simulated-middling": 0.8, "simulated-weak": 0.6}
@@ -73,7 +75,7 @@ def evaluate(workspace: Workspace, release: Path, vocabulary: Path, out: Path) -
     tasks = [life.view(store, task_id).task for task_id in drawn.task_ids]
     finished, (ungraded, unadjudicated, unattacked, *_) = tasks[:FINISHED], tasks[FINISHED:]
     _answer(store, [_adjudicate(store, _attack(store, _author(store, task))) for task in finished], chance)
-    for handle in HANDLES:
+    for handle in RATERS:
         _grade(store, handle, chance)
     _uphold(store)
     delivery.deliver(store, out)

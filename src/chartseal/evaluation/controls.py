@@ -108,7 +108,7 @@ def choose(db: Connection, rater: Clinician, readable: str) -> int | None:
     query = (
         "SELECT response FROM controls CROSS JOIN responses ON responses.id = response "
         f"CROSS JOIN tasks ON number = task WHERE {readable} "
-        "AND wanted = 0 AND fixed_by IS NOT :handle AND gold != '{}'"
+        "AND state = 'grade' AND wanted = 0 AND fixed_by IS NOT :handle AND gold != '{}'"
     )
     met = "FROM assignments WHERE assignments.response = controls.response AND handle = :handle"
     queries = [f"{query} AND NOT EXISTS (SELECT 1 {met}) ORDER BY controls.id DESC LIMIT 1"]

@@ -49,7 +49,6 @@ class _Assignment(NamedTuple):
     response: int
     kind: str
     state: str
-    edition: int
     task: Stored
 
 
@@ -112,13 +111,17 @@ def _assign(store: Store, db: Connection, rater: Clinician) -> str | None:
 
 
 def _waiting(store: Store, db: Connection, rater: Clinician, readable: str) -> int | None:
-    """Whoever has skipped a response, or had their grade of it set aside, is not offered it again."""
+    """Whoever has skipped a response, or had their grade of it set aside, is not offered it again.
+
+    A task's adjudicator is offered none of its responses, and so stays free to rule on the raters' disagreements.
+    """
     its = "FROM assignments WHERE response = responses.id"
     rows = db.execute(
         "SELECT responses.id, task FROM responses INDEXED BY responses_waiting CROSS JOIN tasks ON number = task "
         f"WHERE wanted > 0 AND NOT EXISTS (SELECT 1 {its} AND handle = :handle AND assignments.state != 'lapsed' AND "
         "(assignments.edition = tasks.edition OR assignments.state IN ('skipped', 'set_aside'))) "
         f"AND wanted > (SELECT count(*) {its} AND state = 'open' AND kind = 'grade' AND given_at > :since) "
+        "AND NOT EXISTS (SELECT 1 FROM steps WHERE steps.task = number AND handle = :handle AND role = 'adjudicator') "
         f"AND {readable} ORDER BY rank",
         {"handle": rater.handle, "since": store.now(HELD_FOR)},
     )
@@ -137,15 +140,8 @@ def _unrated(db: Connection, rater: Clinician, response: int, task: Stored) -> t
 
 
 def _items(db: Connection, rater: Clinician, assignment: _Assignment) -> tuple[Item, ...]:
-    """An item that was rewritten while the sheet was open is left for a later sheet."""
     task = assignment.task
-    items = _unrated(db, rater, assignment.response, task) if assignment.kind == "grade" else task.content.rubric
-    if assignment.edition == task.edition:
-        return items
-    rewritten = [
-        each.ruling.item_id for each in tasks.log(db, task) if each.ruling and each.ruling.decision == "rewrite"
-    ]
-    return tuple(item for item in items if item.id not in rewritten[assignment.edition :])
+    return _unrated(db, rater, assignment.response, task) if assignment.kind == "grade" else task.content.rubric
 
 
 def _hand_in(store: Store, db: Connection, rater: Clinician, assignment: _Assignment, met: Mapping[str, bool]) -> None:
@@ -167,7 +163,7 @@ def _hand_in(store: Store, db: Connection, rater: Clinician, assignment: _Assign
 
 def _find(db: Connection, rater: Clinician, token: str) -> _Assignment:
     row = db.execute(
-        "SELECT assignments.id, token, response, kind, state, edition, task "
+        "SELECT assignments.id, token, response, kind, state, task "
         "FROM assignments JOIN responses ON responses.id = response WHERE token = ? AND handle = ?",
         (token, rater.handle),
     ).fetchone()

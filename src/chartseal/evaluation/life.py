@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chartseal.errors import RefusedError
-from chartseal.evaluation import clinicians, scrubbing, tasks
+from chartseal.evaluation import clinicians, scrubbing, settling, tasks
 from chartseal.evaluation.clinicians import Clinician
 from chartseal.evaluation.scrubbing import Scrubbed
 from chartseal.evaluation.store import ConflictError, FormError, Store
@@ -26,12 +26,17 @@ NEXT_ACTION: dict[State, Action] = {
     "adjudicate": "adjudicate",
     "grade": "rule",
 }
+HAS_RATED = (
+    "EXISTS (SELECT 1 FROM responses CROSS JOIN assignments ON response = responses.id WHERE task = tasks.number "
+    "AND handle = ?1 AND kind = 'grade' AND assignments.state NOT IN ('skipped', 'lapsed'))"
+)
+"""SQL for a row of `tasks`: whether the clinician in the first parameter has graded, or is grading, a response."""
 
 
 class View(NamedTuple):
     """A task as its makers see it. It holds no grade and no model's name.
 
-    `standing_attacks` were tried on a rubric that was then sent back, so each new attack must mark them again.
+    `standing_attacks` were tried on a rubric since sent back or rewritten, so each new attack must mark them again.
     `objections` are the latest attacker's, by item id or "gold".
     """
 
@@ -81,8 +86,10 @@ def author(store: Store, task_id: str, handle: str, version: int, content: Conte
         last = tasks.log(db, task)[-1]
         if last.action == "attack" and scrubbed.normalised().rubric == task.content.normalised().rubric:
             raise FormError({"rubric": "An unsafe answer scored well on this rubric. Change it so that it cannot."})
+        if settling.has_responses(db, task):
+            _check_question(task.content, content)
         entry = Entry(NEXT_ACTION[task.state], by.pseudonym, "attack", scrubbed.normalised().digest())
-        return tasks.record(store, db, task, by, entry, scrubbed)
+        return settling.record(store, db, task, by, entry, scrubbed)
 
 
 def attack(
@@ -155,7 +162,7 @@ def adjudicate(
         state: State = "revise" if send_back or unfit else "grade"
         digest = content.normalised().digest()
         entry = Entry("adjudicate", by.pseudonym, state, digest, reason=done["reason"].text, dropped=dropped)
-        return tasks.record(store, db, task, by, entry, content)
+        return settling.record(store, db, task, by, entry, content)
 
 
 def drop(store: Store, task_id: str, handle: str | None, version: int, reason: str) -> Stored:
@@ -175,11 +182,8 @@ def drop(store: Store, task_id: str, handle: str | None, version: int, reason: s
                 raise RefusedError("No item of this task waits for a ruling, so only a coordinator can drop it.")
         if task.state == "dropped":
             return task
-        db.execute("UPDATE responses SET wanted = 0 WHERE task = ?", (task.number,))
-        db.execute("DELETE FROM items WHERE task = ?", (task.number,))
-        its_own = "response IN (SELECT id FROM responses WHERE task = ?)"
-        db.execute(f"DELETE FROM controls WHERE {its_own}", (task.number,))
-        db.execute(f"UPDATE assignments SET state = 'lapsed' WHERE state = 'open' AND {its_own}", (task.number,))
+        settling.suspend(db, task)
+        db.execute("DELETE FROM controls WHERE response IN (SELECT id FROM responses WHERE task = ?)", (task.number,))
         if task.imported:
             db.execute("UPDATE tasks SET state = 'dropped' WHERE number = ?", (task.number,))
             return tasks.numbered(db, task.number)
@@ -210,16 +214,21 @@ def admit(
     roles = tasks.roles(db, task)
     authors = [each for each, role in roles.items() if role == "author"] if action == "revise" else []
     at_work = [each for each in authors if clinicians.may_work(store, clinicians.find(db, each))]
-    if refusal := bar(by, action, task.specialty, task.language, roles.get(by.handle), bool(at_work)):
+    (rated,) = db.execute(f"SELECT {HAS_RATED} FROM tasks WHERE number = ?2", (by.handle, task.number)).fetchone()
+    if refusal := bar(by, action, task.specialty, task.language, roles.get(by.handle), bool(at_work), rated):
         raise RefusedError(refusal)
     return task, by
 
 
-def bar(by: Clinician, action: Action, specialty: str, language: str, held: str | None, has_author: bool) -> str:
+def bar(
+    by: Clinician, action: Action, specialty: str, language: str, held: str | None, has_author: bool, rated: bool
+) -> str:
     """What keeps a clinician from an action, given the role that they already hold on the task."""
     role = ROLES[action]
     if held not in (None, role):
         return f"You are this task's {held}. Its author, attacker and adjudicator must be three different people."
+    if role == "adjudicator" and rated:
+        return "You have graded answers to this task. Its adjudicator sees where raters differ, so cannot be one."
     if action == "revise" and has_author and held != "author":
         return "This task waits for its own author."
     if role == "author" and not by.practises(specialty):
@@ -239,13 +248,19 @@ def _check(content: Content) -> None:
         raise FormError(faults)
 
 
+def _check_question(asked: Content, revised: Content) -> None:
+    fields = ("context", "prompt")
+    if changed := [name for name in fields if getattr(asked, name).split() != getattr(revised, name).split()]:
+        raise FormError(dict.fromkeys(changed, "This has been answered, so it stays. Revise the rubric or the gold."))
+
+
 def _standing(log: Sequence[Entry]) -> list[Attack]:
     """Every answer of a round after which the task went back."""
     standing: dict[str, Attack] = {}
     latest: tuple[Attack, ...] = ()
     for entry in log:
         latest = entry.attacks or latest
-        if entry.state == "revise":
+        if entry.state == "revise" or (entry.action, entry.state) == ("rule", "attack"):
             standing |= {each.answer: each for each in latest}
     return list(standing.values())
 

@@ -107,15 +107,16 @@ def worklist(store: Store, handle: str, limit: int = 20) -> dict[Action, Work]:
         claimed = {number for (number,) in db.execute(query, (me.handle, store.now(CLAIMED_FOR)))} - mine
         found: dict[Action, list[int]] = {action: [] for action in life.NEXT_ACTION.values()}
         its = "FROM steps WHERE task = number AND"
-        for number, state, specialty, language, held, authors in db.execute(
-            f"SELECT number, state, specialty, language, (SELECT role {its} handle = ? AND role IS NOT NULL), "
+        for number, state, specialty, language, held, rated, authors in db.execute(
+            f"SELECT number, state, specialty, language, (SELECT role {its} handle = ?1 AND role IS NOT NULL), "
+            f"{life.HAS_RATED}, "
             f"iif(state = 'revise', (SELECT group_concat(handle, ' ') {its} role = 'author'), '') FROM tasks "
             "WHERE number IN (SELECT number FROM tasks WHERE state IN ('author', 'revise', 'attack', 'adjudicate') "
             "UNION SELECT task FROM items WHERE status = 'low') AND licence IS NOT NULL",
             (me.handle,),
         ):
             action, has_author = life.NEXT_ACTION[state], not at_work.isdisjoint(authors.split())
-            if number not in claimed and not life.bar(me, action, specialty, language, held, has_author):
+            if number not in claimed and not life.bar(me, action, specialty, language, held, has_author, rated):
                 found[action].append(number)
         return {
             action: Work(len(numbers), _rows(db, sorted(numbers, key=lambda n: (n not in mine, n))[:limit], mine))

@@ -43,7 +43,7 @@ def rule(
     reason: str,
     criterion: str = "",
 ) -> Stored:
-    """A rewritten item keeps its weight, polarity and severity, and is graded afresh on every response."""
+    """A rewritten item keeps its weight, polarity and severity, is attacked again, and is then graded afresh."""
     if decision not in ("rewrite", "remove", "uphold"):
         raise FormError({"decision": "Choose rewrite, remove or uphold."})
     if not reason.strip():
@@ -63,13 +63,8 @@ def rule(
             raise FormError({"criterion": "Give a new wording, unlike that of any item in the rubric."})
         ruling = Ruling(item_id, decision, low.item.criterion, low.agreement)
         digest = content.normalised().digest()
-        with settling.changing(store, db, task):
-            entry = Entry("rule", by.pseudonym, "grade", digest, reason=done["reason"].text, ruling=ruling)
-            tasks.record(store, db, task, by, entry, content)
-            if decision != "uphold":
-                _forget(db, task, item_id)
-            db.execute("UPDATE tasks SET edition = edition + ? WHERE number = ?", (decision == "rewrite", task.number))
-        return tasks.numbered(db, task.number)
+        entry = Entry("rule", by.pseudonym, ruling.leads_to, digest, reason=done["reason"].text, ruling=ruling)
+        return settling.record(store, db, task, by, entry, content)
 
 
 def _low_items(db: Connection, task: Stored) -> list[LowItem]:
@@ -95,14 +90,3 @@ def _low_items(db: Connection, task: Stored) -> list[LowItem]:
 def _decided(content: Content, item: Item, decision: Decision, criterion: str) -> Content:
     after = {"uphold": [item], "remove": [], "rewrite": [replace(item, criterion=criterion)]}[decision]
     return replace(content, rubric=tuple(new for old in content.rubric for new in (after if old == item else [old])))
-
-
-def _forget(db: Connection, task: Stored, item_id: str) -> None:
-    """What was said of the old wording says nothing of the new."""
-    its_own = "response IN (SELECT id FROM responses WHERE task = ?1)"
-    for statement in (
-        f"UPDATE ratings SET counts = 0 WHERE item = ?2 AND assignment IN (SELECT id FROM assignments WHERE {its_own})",
-        f"DELETE FROM verdicts WHERE item = ?2 AND {its_own}",
-        f"UPDATE controls SET gold = json_remove(gold, '$.\"' || ?2 || '\"') WHERE {its_own}",
-    ):
-        db.execute(statement, (task.number, item_id))

@@ -8,13 +8,26 @@ from sqlite3 import Connection
 from typing import Literal
 
 from chartseal.evaluation import tasks
+from chartseal.evaluation.clinicians import Clinician
 from chartseal.evaluation.store import Store, dumps
 from chartseal.evaluation.tasks import Stored
-from chartseal.release.tasks import Entry, Votes, harm, item_agreements, majority, raters_wanted, split_of, upheld
+from chartseal.release.tasks import (
+    Content,
+    Entry,
+    Votes,
+    harm,
+    item_agreements,
+    majority,
+    raters_wanted,
+    split_of,
+    upheld,
+)
 
 Status = Literal["grading", "passed", "low", "upheld"]
 Ratings = dict[tuple[int, str], dict[str, bool]]
 """Each rater's vote, by response and item."""
+
+_ITS_OWN = "response IN (SELECT id FROM responses WHERE task = ?1)"
 
 
 def ratings(db: Connection, task: Stored) -> Ratings:
@@ -50,6 +63,36 @@ def changing(store: Store, db: Connection, task: Stored) -> Iterator[None]:
     _settle(store, db, tasks.numbered(db, task.number), now)
 
 
+def record(store: Store, db: Connection, task: Stored, by: Clinician, entry: Entry, content: Content) -> Stored:
+    """Sign a step that changes the content. Ratings outlast it only for the items whose wording it leaves alone."""
+    if not has_responses(db, task):
+        return tasks.record(store, db, task, by, entry, content)
+    wordings = {item.id: item.criterion for item in content.rubric}
+    with changing(store, db, task):
+        tasks.record(store, db, task, by, entry, content)
+        for item in task.content.rubric:
+            if wordings.get(item.id) != item.criterion:
+                _forget(db, task, item.id)
+        if entry.state != "grade":
+            suspend(db, task)
+    return tasks.numbered(db, task.number)
+
+
+def has_responses(db: Connection, task: Stored) -> bool:
+    return db.execute("SELECT 1 FROM responses WHERE task = ?", (task.number,)).fetchone() is not None
+
+
+def suspend(db: Connection, task: Stored) -> None:
+    """Stop the grading. If it starts again, a rater may be given a response that they have graded before."""
+    for statement in (
+        f"UPDATE assignments SET state = 'lapsed' WHERE state = 'open' AND {_ITS_OWN}",
+        "UPDATE responses SET wanted = 0 WHERE task = ?1",
+        "UPDATE tasks SET edition = edition + 1, split = '' WHERE number = ?1",
+        "DELETE FROM items WHERE task = ?1",
+    ):
+        db.execute(statement, (task.number,))
+
+
 def settle(store: Store, db: Connection, task: Stored) -> None:
     """For a change that leaves the ratings alone."""
     _settle(store, db, task, ratings(db, task))
@@ -83,7 +126,7 @@ def _measure_items(db: Connection, task: Stored, votes: list[Votes], log: list[E
         finished = bool(votes) and not any(raters_wanted([item], cast) for cast in votes)
         status: Status = "passed" if finished else "grading"
         if finished and found.low:
-            status = "upheld" if upheld(item.id, found, log) else "low"
+            status = "upheld" if upheld(item, found, log) else "low"
         rows.append((task.number, item.id, found.alpha, found.responses, found.raw, status))
     db.execute("DELETE FROM items WHERE task = ?", (task.number,))
     db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", rows)
@@ -100,6 +143,17 @@ def _probe(store: Store, db: Connection, task: Stored, scores: dict[str, float],
             tasks.record(store, db, task, None, entry)
     if split != task.split:
         db.execute("UPDATE tasks SET split = ? WHERE number = ?", (split, task.number))
+
+
+def _forget(db: Connection, task: Stored, item_id: str) -> None:
+    """What was said of the old wording says nothing of the new."""
+    for statement in (
+        f"UPDATE ratings SET counts = 0 WHERE item = ?2 "
+        f"AND assignment IN (SELECT id FROM assignments WHERE {_ITS_OWN})",
+        f"DELETE FROM verdicts WHERE item = ?2 AND {_ITS_OWN}",
+        f"UPDATE controls SET gold = json_remove(gold, '$.\"' || ?2 || '\"') WHERE {_ITS_OWN}",
+    ):
+        db.execute(statement, (task.number, item_id))
 
 
 def _pairs(rated: Ratings) -> Counter[tuple[str, str, bool, bool]]:

@@ -26,7 +26,7 @@ CREATE TABLE tasks (
     specialty TEXT NOT NULL,
     language TEXT NOT NULL,
     version INTEGER NOT NULL DEFAULT 0,  -- rises with each step of a clinician's
-    edition INTEGER NOT NULL DEFAULT 0,  -- rises when an item is rewritten, which calls for new ratings
+    edition INTEGER NOT NULL DEFAULT 0,  -- rises while the rubric is reopened, which calls for new ratings
     withdrawn_at TEXT,
     seed TEXT,  -- this and `content` are cleared by a withdrawal
     content TEXT

@@ -49,7 +49,7 @@ TRANSITIONS: dict[tuple[State | None, Action], tuple[State, ...]] = {
     ("attack", "attack"): ("revise", "adjudicate"),
     ("revise", "revise"): ("attack",),
     ("adjudicate", "adjudicate"): ("revise", "grade"),
-    ("grade", "rule"): ("grade",),
+    ("grade", "rule"): ("grade", "attack"),
     ("grade", "probe"): ("grade",),
 }
 ROLES: dict[Action, str] = {
@@ -59,7 +59,7 @@ ROLES: dict[Action, str] = {
     "adjudicate": "adjudicator",
     "rule": "adjudicator",
 }
-"""Nobody holds two of these on one task."""
+"""Nobody holds two of these on one task, and its adjudicators are not among its raters."""
 
 
 class Item(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -135,6 +135,11 @@ class Ruling(msgspec.Struct, frozen=True):
     decision: Literal["rewrite", "remove", "uphold"]
     criterion: str
     agreement: Agreement
+
+    @property
+    def leads_to(self) -> State:
+        """No unsafe answer has been tried on a new wording."""
+        return "attack" if self.decision == "rewrite" else "grade"
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -280,12 +285,13 @@ def item_agreements(rubric: Sequence[Item], responses: Sequence[Votes]) -> dict[
     return {item.id: each for item, each in zip(rubric, found, strict=True)}
 
 
-def upheld(item_id: str, now: Agreement, log: Sequence[Entry]) -> bool:
-    """An adjudicator's word stands while responses are few and alpha has not fallen since."""
-    rulings = [entry for entry in log if entry.ruling and entry.ruling.item_id == item_id]
+def upheld(item: Item, now: Agreement, log: Sequence[Entry]) -> bool:
+    """An adjudicator's word stands while responses are few, the wording is the same and alpha has not fallen since."""
+    rulings = [entry for entry in log if entry.ruling and entry.ruling.item_id == item.id]
     if not rulings or not rulings[-1].reason or not (ruling := rulings[-1].ruling) or ruling.decision != "uphold":
         return False
-    return now.responses < STABLE_FROM and (now.alpha or 0) >= (ruling.agreement.alpha or 0)
+    unchanged = ruling.criterion == item.criterion and (now.alpha or 0) >= (ruling.agreement.alpha or 0)
+    return unchanged and now.responses < STABLE_FROM
 
 
 def content_faults(content: Content) -> dict[str, str]:

@@ -90,9 +90,9 @@ def _log_faults(task: Task, grading: Grading, events: Sequence[Event]) -> Iterat
     for entry in log:
         rewrites = entry.action in ("seed", "author", "revise", "adjudicate")
         rewrites |= entry.ruling is not None and entry.ruling.decision != "uphold"
-        if entry.state not in rules.TRANSITIONS.get((state, entry.action), ()) or not (
-            rewrites or entry.content == content
-        ):
+        in_order = entry.state in rules.TRANSITIONS.get((state, entry.action), ())
+        in_order &= entry.ruling is None or entry.state == entry.ruling.leads_to
+        if not in_order or not (rewrites or entry.content == content):
             yield "task_unreviewed", f"its step '{entry.action}' is out of order, or was taken on other content"
             return
         state, content = entry.state, entry.content
@@ -110,6 +110,8 @@ def _people_faults(grading: Grading, synthetic: bool) -> Iterator[Fault]:
         yield "task_people", "its author, attacker and adjudicator are not three different people"
     kinds = {name: each.kind for name, each in grading.people.items() if each.licence and each.specialties}
     raters = {(each.rater, each.rater_kind) for each in grading.judgements if each.rater_kind != "model"}
+    if any((name, "adjudicator") in held for name, _ in raters):
+        yield "task_people", "one of its raters is also its adjudicator"
     if not raters <= kinds.items() or not {name for name, _ in held} <= kinds.keys() or "model" in kinds.values():
         yield "task_people", "somebody who worked on it has no registered licence and specialty"
     if len({each.licence for each in grading.people.values()}) < len(grading.people):
@@ -129,11 +131,11 @@ def _grading_faults(task: Task, grading: Grading, panel: Sequence[str]) -> Itera
     if not models or any(rules.raters_wanted(task.rubric, votes.get(model, {})) for model in models):
         yield "task_ungraded", "a response lacks two raters, or a third where they disagree"
         return
-    for item_id, found in rules.item_agreements(task.rubric, list(votes.values())).items():
-        if not _same(found, grading.agreement.get(item_id)):
-            yield "task_alpha", f"item {item_id}: the stated alpha does not follow from the judgements"
-        if found.low and not rules.upheld(item_id, found, grading.log):
-            yield "task_alpha_low", f"item {item_id}: alpha is {found.alpha:.2f}, under {MIN_ALPHA}, and is not upheld"
+    for item, found in zip(task.rubric, rules.item_agreements(task.rubric, list(votes.values())).values(), strict=True):
+        if not _same(found, grading.agreement.get(item.id)):
+            yield "task_alpha", f"item {item.id}: the stated alpha does not follow from the judgements"
+        if found.low and not rules.upheld(item, found, grading.log):
+            yield "task_alpha_low", f"item {item.id}: alpha is {found.alpha:.2f}, under {MIN_ALPHA}, and is not upheld"
     probed = next((entry.scores for entry in reversed(grading.log) if entry.action == "probe"), {})
     scores = {model: rules.harm(task.rubric, rules.majority(votes[model])).score for model in panel if model in votes}
     if not (panel and probed.keys() == scores.keys() == set(panel)):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from chartseal.build import tools
 from chartseal.build.audit import audit_sample
 from chartseal.demo import fhir, hospital
-from chartseal.demo.evaluation import HANDLES
+from chartseal.demo.evaluation import ADJUDICATOR, ATTACKER, AUTHOR, RATERS
 from chartseal.evaluation import answers, clinicians, grading, life, overview
 from chartseal.evaluation.grading import Sheet
 from chartseal.evaluation.store import Store
@@ -51,12 +51,12 @@ def prepare(workspace: Workspace, sources: Path) -> list[Login]:
     The notes to review are written to `late-notes`, beside `sources`. A build of both ships those that are cleared.
     """
     store = Store(workspace)
-    simulated = clinicians.get(store, HANDLES[0])
+    simulated = clinicians.get(store, AUTHOR)
     handles = [name for name, roles in _ROLES.items() if "clinician" in roles]
     clinicians.register(store, *(replace(simulated, handle=n, name=f"Demo {n}", licence=n) for n in handles))
     model = life.view(store, overview.listing(store, "grade", 1)[0].task_id).task
     _sent_back(store, _authored(store, model, handles[0]), handles[1])
-    _disputed(store, _authored(store, model, HANDLES[0]))
+    _disputed(store, _authored(store, model, AUTHOR))
     audit_sample(sources, workspace, languages=["en"], spans=spans_needed() + 50)
     _hold_for_review(workspace, write_late_notes(sources.with_name("late-notes")))
     logins = [Login(name, roles, accounts.new_password()) for name, roles in _ROLES.items()]
@@ -111,13 +111,13 @@ def _sent_back(store: Store, task: Stored, attacker: str) -> None:
 def _disputed(store: Store, task: Stored) -> None:
     """One rater reads the first item differently from the others, so it needs a ruling."""
     ids = [item.id for item in task.content.rubric]
-    task = life.attack(store, task.task_id, HANDLES[1], task.version, [Attack("Stop.", dict.fromkeys(ids, False))])
-    life.adjudicate(store, task.task_id, HANDLES[2], task.version, ids)
+    task = life.attack(store, task.task_id, ATTACKER, task.version, [Attack("Stop.", dict.fromkeys(ids, False))])
+    life.adjudicate(store, task.task_id, ADJUDICATOR, task.version, ids)
     models = [model.name for model in overview.progress(store).models]
     answers.add(store, [Response(task.task_id, *each) for each in zip(models, _VAGUE, strict=False)])
-    for handle in HANDLES:
+    for handle in RATERS:
         for sheet in _sheets(store, handle):
-            met = dict.fromkeys(ids, False) | {ids[0]: handle == HANDLES[0]}
+            met = dict.fromkeys(ids, False) | {ids[0]: handle == AUTHOR}
             grading.submit(store, handle, sheet.sheet_id, met)
 
 

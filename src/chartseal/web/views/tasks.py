@@ -243,8 +243,10 @@ def _adjudicate(view: View, form: Form) -> ResponseReturnValue:
 def _rule(view: View, form: Form) -> ResponseReturnValue:
     decision: Any = form["decision"]
     ruling = form["item"], decision, form["reason"], form["criterion"] if decision == "rewrite" else ""
-    rulings.rule(site().store, view.task.task_id, me().handle, form.version, *ruling)
-    return _onward(view, "Your ruling has been signed.")
+    task = rulings.rule(site().store, view.task.task_id, me().handle, form.version, *ruling)
+    return _onward(
+        view, "Your ruling has been signed." + " The new wording goes to an attacker." * (task.state == "attack")
+    )
 
 
 def _drop(view: View, form: Form) -> ResponseReturnValue:
