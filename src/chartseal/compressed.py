@@ -3,21 +3,24 @@
 import io
 import zipfile
 import zlib
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from isal import igzip, isal_zlib
 
 from chartseal.errors import InputError
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 GZIP = b"\x1f\x8b"
 MAX_EXPANSION = 200
 ANY_EXPANSION_BYTES = 2**30
 """Up to this size, content may have been compressed to any degree."""
-DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
+DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.IsalError, zlib.error, zipfile.BadZipFile)
 """What reading a damaged gzip or zip raises."""
 READ_FAULTS: tuple[type[Exception], ...] = (OSError, *DAMAGE)
 
-_BUFFER_BYTES = 2**16
+_BUFFER_BYTES = 2**17
 
 
 def gunzip(stream: IO[bytes], name: str) -> io.BufferedReader:
@@ -34,13 +37,23 @@ def damaged(name: str) -> InputError:
     return InputError(f"{name}: the file is cut short or damaged. Copy or export it again.")
 
 
-class _Bounded(igzip.IGzipFile):
-    def __init__(self, stream: IO[bytes], name: str) -> None:
-        super().__init__(fileobj=stream, mode="rb")
-        self._stored, self._shown = stream, name
+class _Bounded(io.RawIOBase):
+    """Not a `GzipFile` itself, whose `closed` is Python code that a buffer would run for every line."""
 
-    def read(self, size: int | None = -1) -> bytes:
-        content: bytes = super().read(size)
-        if self._stored.seekable():
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self._stored, self._shown, self._content = stream, name, igzip.IGzipFile(fileobj=stream, mode="rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._stored.seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._content.seek(offset, whence)
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        size: int = self._content.readinto1(buffer)
+        if self.seekable():
             check_expansion(self._shown, self._stored.tell(), self.tell())
-        return content
+        return size

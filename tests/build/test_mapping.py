@@ -1,3 +1,4 @@
+import math
 from datetime import date
 
 import pytest
@@ -213,3 +214,13 @@ def test_numbers_that_would_mislead_or_not_fit(mapped):
     dose, supply = {"dose": {"value": 1000, "code": "mg"}}, {"expectedSupplyDuration": {"value": 1e20, "code": "d"}}
     built = mapped("MedicationAdministration", dosage=dose, dispenseRequest=supply)
     assert columns(built.rows("drug_exposure"), "quantity", "days_supply") == [(None, None)]
+
+
+def test_a_row_does_not_depend_on_an_equal_one_that_its_worker_met_first(workspace):
+    def result(number, low):
+        limits = [{"low": {"value": low}}]
+        return fact("Observation", number, code=coded(LOINC, "9100-1"), valueInteger=number, referenceRange=limits)
+
+    built = Built(workspace, [*crowd(), *(result(number, -0.0 if number % 2 else 0.0) for number in range(12))])
+    rows = [row for number in range(12) for row in built.rows("measurement", number)]
+    assert [(row["value_as_number"], math.copysign(1, row["range_low"])) for row in rows] == [(n, 1) for n in range(12)]

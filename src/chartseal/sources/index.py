@@ -2,9 +2,8 @@
 
 import hashlib
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from io import FileIO
 from itertools import chain, groupby
@@ -24,6 +23,7 @@ MAX_JOINED = 100
 """Patients who may share one matched identifier. More than that is a placeholder, not a person."""
 
 _SHARD_BYTES = (2**20, 4 * 2**20)
+_OPEN_SPILLS = 128
 _NOBODY = 0
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -33,9 +33,8 @@ PRAGMA cache_size = -65536;
 CREATE TABLE files (number INTEGER PRIMARY KEY, name TEXT);
 CREATE TABLE blocks (subject BLOB, spill INTEGER, offset INTEGER, size INTEGER, PRIMARY KEY (subject, spill, offset))
     WITHOUT ROWID;
-CREATE TABLE patients (key BLOB, names BLOB);
+CREATE TABLE patients (key BLOB, names BLOB, finding BLOB);
 CREATE TABLE joining (name BLOB, patient BLOB);
-CREATE TABLE finding (name BLOB, patient BLOB);
 CREATE TABLE lookups (name TEXT, version TEXT, void INTEGER, entry BLOB);
 CREATE INDEX lookups_by_name ON lookups (name);
 CREATE INDEX deletions ON lookups (name, version) WHERE void;
@@ -44,6 +43,8 @@ CREATE TABLE subjects (person INTEGER, subject BLOB, PRIMARY KEY (person, subjec
 CREATE TABLE members (shard INTEGER, number INTEGER, ref BLOB, withdrawn INTEGER, held_out INTEGER);
 CREATE INDEX members_by_shard ON members (shard);
 """
+
+Holders = dict[bytes, set[bytes]]
 
 
 class Member(NamedTuple):
@@ -65,15 +66,17 @@ def write_index(folder: Path, spills: Iterable[Spilled], registry: sqlite3.Conne
         db.executescript(_SCHEMA)
         for number, spilled in enumerate(spills):
             _add(db, number, spilled)
-        _enrol(db, registry)
-        return _divide(db, registry, keys, licence)
+        holders = _holders(db)
+        _enrol(db, registry, holders)
+        return _divide(db, registry, holders, keys, licence)
 
 
 class Index:
     """The reading side, for one worker."""
 
-    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
-        self._db, self._folder = db, folder
+    def __init__(self, db: sqlite3.Connection, folder: Path, files: ExitStack) -> None:
+        self._db, self._folder, self._files = db, folder, files
+        self._spills: dict[int, FileIO] = {}
         self._lookups: dict[str, list[Lookup]] = {}
         self.deletions: dict[str, str] = dict(
             db.execute("SELECT name, max(version) FROM lookups WHERE void GROUP BY 1")
@@ -82,8 +85,9 @@ class Index:
     @classmethod
     @contextmanager
     def open(cls, folder: Path) -> Iterator["Index"]:
-        with closing(sqlite3.connect(f"{(folder / 'index.sqlite').as_uri()}?immutable=1", uri=True)) as db:
-            yield cls(db, folder)
+        address = f"{(folder / 'index.sqlite').as_uri()}?immutable=1"
+        with closing(sqlite3.connect(address, uri=True)) as db, ExitStack() as files:
+            yield cls(db, folder, files)
 
     def members(self, shard: int) -> list[Member]:
         query = "SELECT number, ref, withdrawn, held_out FROM members WHERE shard = ? ORDER BY rowid"
@@ -123,11 +127,17 @@ class Index:
 
     def _blocks(self, person: int) -> Iterator[list[Located]]:
         query = "SELECT spill, offset, size FROM subjects JOIN blocks USING (subject) WHERE person = ? ORDER BY 1, 2"
-        for spill, blocks in groupby(self._db.execute(query, (person,)).fetchall(), itemgetter(0)):
-            with FileIO(spill_path(self._folder, spill)) as file:
-                for _, offset, size in blocks:
-                    file.seek(offset)
-                    yield read_block(file.read(size))
+        for spill, offset, size in self._db.execute(query, (person,)).fetchall():
+            file = self._spills.get(spill) or self._open(spill)
+            file.seek(offset)
+            yield read_block(file.read(size))
+
+    def _open(self, spill: int) -> FileIO:
+        if len(self._spills) == _OPEN_SPILLS:
+            self._files.close()
+            self._spills.clear()
+        self._spills[spill] = self._files.enter_context(FileIO(spill_path(self._folder, spill)))
+        return self._spills[spill]
 
 
 def _add(db: sqlite3.Connection, spill: int, spilled: Spilled) -> None:
@@ -135,10 +145,9 @@ def _add(db: sqlite3.Connection, spill: int, spilled: Spilled) -> None:
     db.executemany("INSERT INTO blocks VALUES (?1, ?4, ?2, ?3)", ((*block, spill) for block in spilled.blocks))
     db.executemany("INSERT OR IGNORE INTO revisions VALUES (?, ?)", spilled.revisions)
     patients, encode = spilled.patients, msgspec.msgpack.encode
-    enrolling = ((p.key, encode((p.joining, p.handles, p.identifiers))) for p in patients)
-    db.executemany("INSERT INTO patients VALUES (?, ?)", enrolling)
+    enrolling = ((p.key, encode((p.joining, p.handles, p.identifiers)), encode(p.finding)) for p in patients)
+    db.executemany("INSERT INTO patients VALUES (?, ?, ?)", enrolling)
     db.executemany("INSERT INTO joining VALUES (?, ?)", ((name, p.key) for p in patients for name in p.joining))
-    db.executemany("INSERT INTO finding VALUES (?, ?)", ((name, p.key) for p in patients for name in p.finding))
     db.executemany(
         "INSERT INTO lookups VALUES (?, ?, ?, ?)",
         (
@@ -149,20 +158,23 @@ def _add(db: sqlite3.Connection, spill: int, spilled: Spilled) -> None:
     )
 
 
-def _enrol(db: sqlite3.Connection, registry: sqlite3.Connection) -> None:
+def _holders(db: sqlite3.Connection) -> Holders:
+    """For each subject that is an identifier, as in a notes table or inside a FHIR resource: who else has it."""
+    subjects, holders = {subject for (subject,) in db.execute("SELECT DISTINCT subject FROM blocks")}, Holders()
+    for key, finding in db.execute("SELECT key, finding FROM patients"):
+        for name in subjects.intersection(msgspec.msgpack.decode(finding)) - {key}:
+            holders.setdefault(name, set()).add(key)
+    return holders
+
+
+def _enrol(db: sqlite3.Connection, registry: sqlite3.Connection, holders: Holders) -> None:
     crowded = "SELECT 1 FROM joining GROUP BY name HAVING count(DISTINCT patient) > ?"
     if db.execute(crowded, (MAX_JOINED,)).fetchone():
         raise InputError(
             f"More than {MAX_JOINED} patients share one link or one identifier that `match_on` names. "
             "Take that system out of the policy, or mend the source."
         )
-    # A patient known only by an identifier, as in a notes table or inside a FHIR resource, is whoever else has it.
-    db.execute("CREATE INDEX finding_by_name ON finding (name, patient)")
     db.execute("CREATE INDEX patients_by_key ON patients (key)")
-    query = "SELECT name, patient FROM finding WHERE name != patient AND name IN (SELECT key FROM patients)"
-    holders: defaultdict[bytes, list[bytes]] = defaultdict(list)
-    for name, patient in db.execute(query):
-        holders[name].append(patient)
     waiting = []
     for key, group in groupby(db.execute("SELECT key, names FROM patients ORDER BY key"), itemgetter(0)):
         joining, handles, identifiers = [key], [], []
@@ -176,7 +188,7 @@ def _enrol(db: sqlite3.Connection, registry: sqlite3.Connection) -> None:
         else:
             people.enrol(registry, joining, handles, identifiers)
     for key, joining, handles, identifiers in waiting:
-        persons = {person: holder for holder in holders[key] if (person := _person_of(registry, holder))}
+        persons = {person: holder for holder in sorted(holders[key]) if (person := _person_of(registry, holder))}
         if len(persons) > 1:
             db.execute("DELETE FROM patients WHERE key = ?", (key,))
         else:
@@ -189,7 +201,7 @@ def _person_of(registry: sqlite3.Connection, alias: bytes) -> int:
     return row[0] if row else _NOBODY
 
 
-def _divide(db: sqlite3.Connection, registry: sqlite3.Connection, keys: Keys, licence: str) -> int:
+def _divide(db: sqlite3.Connection, registry: sqlite3.Connection, holders: Holders, keys: Keys, licence: str) -> int:
     person_of = partial(_person_of, registry)
     persons = {key: person_of(key) for (key,) in db.execute("SELECT DISTINCT key FROM patients")}
     present = set(persons.values())
@@ -197,8 +209,7 @@ def _divide(db: sqlite3.Connection, registry: sqlite3.Connection, keys: Keys, li
     for subject, size in db.execute("SELECT subject, sum(size) FROM blocks GROUP BY subject"):
         person = persons.get(subject) or person_of(subject)
         if person not in present:
-            query = "SELECT DISTINCT patient FROM finding WHERE name = ? LIMIT ?"
-            candidates = {persons.get(key, _NOBODY) for (key,) in db.execute(query, (subject, MAX_JOINED + 1))}
+            candidates = {persons.get(key, _NOBODY) for key in holders.get(subject, ())}
             person = candidates.pop() if len(candidates) == 1 else _NOBODY
         db.execute("INSERT INTO subjects VALUES (?, ?)", (person, subject))
         if person != _NOBODY:

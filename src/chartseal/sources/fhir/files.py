@@ -17,7 +17,7 @@ from chartseal.sources.part import Context, Part, Ready
 _LINE_SUFFIXES = (".ndjson", ".jsonl")
 _MARK = b'"resourceType"'
 _GZIP_RATIO = 12
-_STRIPE_BYTES = 24 * 2**20
+_STRIPE_BYTES = 48 * 2**20
 _STRIPE_LINES = 2048
 _MAX_STRIPES = 16
 # What a Bulk Data client saves beside the data: its log and the server's manifest.

@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chartseal.record import CLEARED, MERGED, Dropped, Encounter, Item, Lookup, Patient, Setting, by_identifier
+from chartseal.record import (
+    CLEARED,
+    MERGED,
+    Dropped,
+    Encounter,
+    Identified,
+    Item,
+    Lookup,
+    Patient,
+    Setting,
+    by_identifier,
+)
 from chartseal.sources import sexes, telling
 from chartseal.sources.hl7.syntax import ABSENT, Segment, components, first, text
 from chartseal.sources.hl7.values import clock, coded, time
@@ -21,7 +32,7 @@ _MARITAL_STATUSES = {"A": "L", "E": "L", "N": "A", "B": "U", **dict.fromkeys("GP
 _SETTINGS: dict[str, Setting] = {"I": "inpatient", "B": "inpatient", "O": "outpatient", "R": "outpatient"}
 _SETTINGS["E"] = "emergency"
 _UNIDENTIFIED = ("DOE", "TRAUMA", "UNIDENTIFIED", "ANONYMOUS")
-_NOT_HOME = ("B", "O", "BA", "BDL", "BR", "N", "F")
+_NOT_HOME = ("B", "O", "BA", "BDL", "BR", "N", "F", "BI", "S", "SH", "TM", "V")  # Table 0190.
 
 MERGES = frozenset(("A18", "A30", "A34", "A36", "A39", "A40", "A46", "A47", "A48"))
 MOVES = ("A44", "A45")
@@ -33,7 +44,7 @@ _PLANNED = {"A05": "only planned", "A14": "only planned", "A27": "did not happen
 _TAKEN_BACK = {"A11": "did not happen", "A38": "did not happen", "A23": "entered in error"}
 
 
-class Scene(NamedTuple):
+class Scene(Identified, frozen=True):
     """What the segments about one patient share. `sent` and `start` are the times of the message and the visit."""
 
     event: str
@@ -156,7 +167,7 @@ def visit(scene: Scene, pid: Segment, named: dict[str, Segment], evn: Segment | 
     admission = f"{scene.patient.partition('/')[2]}|{start}" if start else ""
     if not (event or number):
         name = by_identifier("Encounter", "admitted", admission) if admission else account and _alias(account)
-        return Scene(*scene[:5], name, start), []
+        return replace(scene, encounter=name, start=start), []
     if not (number or account or admission):
         return scene, [Dropped("Encounter", "it has no visit number, account number or admission time")]
     key = _visit_key(number or account or admission)
@@ -180,7 +191,7 @@ def visit(scene: Scene, pid: Segment, named: dict[str, Segment], evn: Segment | 
     void = planned or _TAKEN_BACK.get(event, "")
     reasons = tuple(filter(None, map(coded, pv2[3].split("~")))) if pv2 else ()
     items.append(Encounter(key, version, void, None, scene.patient, tuple(aliases), start, end, setting, code, reasons))
-    return Scene(*scene[:5], key, start, void), items
+    return replace(scene, encounter=key, start=start, void=void), items
 
 
 def _identifiers(field: str) -> list[Identifier]:

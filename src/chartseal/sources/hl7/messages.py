@@ -59,7 +59,8 @@ class MessageReader:
             return self._unread(kind, segments, names)
         if "PID" not in names:
             raise UnreadableError("it has no PID segment")
-        self._segments.update(names)
+        if not _SEGMENTS_READ.issuperset(names):
+            self._segments.update(names)
         evn = segments[names.index("EVN")] if "EVN" in names else None
         event = event or (evn[1] if evn else "")
         starts = [at for at, name in enumerate(names) if name == "PID"]
@@ -91,7 +92,7 @@ class MessageReader:
                 items += visits
             if owner != person.key:
                 items.append(admissions.searched_for(owner, person))
-                scene = scene._replace(filed_under=person.key)
+                scene = replace(scene, filed_under=person.key)
             items += _clinical(kind, event, own, named, scene)
         return items
 

@@ -36,8 +36,8 @@ def allergy(segment: Segment, scene: Scene) -> Item:
     deleted = segment[0] == "IAM" and (first(segment[6]) == "D" or first(segment[17]) == "E")
     if scene.filed_under:
         # Allergies are copied from the patient's chart, so they do not move with a visit.
-        scene = scene._replace(patient=scene.filed_under, encounter="")
-    return _fact(f"AllergyIntolerance/{scene.patient}#", "allergy", code, start, deleted, scene._replace(void=""))
+        scene = replace(scene, patient=scene.filed_under, encounter="")
+    return _fact(f"AllergyIntolerance/{scene.patient}#", "allergy", code, start, deleted, replace(scene, void=""))
 
 
 def _fact(prefix: str, kind: Kind, code: Coded, start: str, deleted: bool, scene: Scene) -> Item:

@@ -10,8 +10,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from chartseal.omop.terms import MAX_SOURCE_VALUE
-from chartseal.record import Coded, Dropped, Fact, Item, Kind, Note
+from chartseal.record import REPLACED, Coded, Dropped, Fact, Item, Kind, Note
 from chartseal.sources.documents import as_read
 from chartseal.sources.hl7 import values
 from chartseal.sources.hl7.admissions import Scene
@@ -57,7 +59,7 @@ def results(order: Order, scene: Scene) -> Iterator[Item]:
             yield Dropped("Observation", "its result is a date, a name, an address or a waveform")
             continue
         if (status in _CORRECTIONS or obr[25] in ("C", "M")) and filler:
-            yield Fact(f"{report}#{slot}", version, "repeats or was replaced by another record", patient=patient)
+            yield Fact(f"{report}#{slot}", version, REPLACED, patient=patient)
         # A monitor sends every reading under one number, with no time but each reading's own.
         name = f"{report}#{slot}#{(collected or time(obx, 14)) if filler else start}"
         void = "did not happen" if cancelled else _VOID.get(status, "")
@@ -89,7 +91,7 @@ def document(txa: Segment, orders: list[Order], scene: Scene, event: str) -> Ite
         key = f"Note/{key}#{hashlib.sha256(''.join(note.text for note in notes).encode()).hexdigest()}"
     if event in _REPLACEMENTS and parent not in ("", number):
         yield Fact(
-            f"Note/hl7|{parent}", scene.version, "repeats or was replaced by another record", None, scene.patient
+            f"Note/hl7|{parent}", scene.version, REPLACED, None, scene.patient
         )
     void = "entered in error" if event == "T11" or txa[19] in ("CA", "OB") else ""
     if notes or void:
@@ -99,7 +101,7 @@ def document(txa: Segment, orders: list[Order], scene: Scene, event: str) -> Ite
     else:
         yield Dropped("Note", "it only changes a status")
     if others:
-        yield from results(Order(ABSENT, ABSENT, observations=others), scene._replace(sent=start))
+        yield from results(Order(ABSENT, ABSENT, observations=others), replace(scene, sent=start))
 
 
 def _slots(observations: list[Observed]) -> Iterator[tuple[str, list[Observed]]]:
