@@ -16,7 +16,7 @@ GZIP = b"\x1f\x8b"
 MAX_EXPANSION = 200
 ANY_EXPANSION_BYTES = 2**30
 """Up to this size, content may have been compressed to any degree."""
-DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.IsalError, zlib.error, zipfile.BadZipFile)
+DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
 """What reading a damaged gzip or zip raises."""
 READ_FAULTS: tuple[type[Exception], ...] = (OSError, *DAMAGE)
 
@@ -50,7 +50,7 @@ class _Bounded(io.RawIOBase):
         return self._stored.seekable()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._content.seek(offset, whence)
+        return int(self._content.seek(offset, whence))
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         size: int = self._content.readinto1(buffer)
