@@ -24,7 +24,7 @@ from chartseal.verify.documents import reason
 from chartseal.verify.findings import Findings
 from chartseal.verify.inventory import Cut, owner
 from chartseal.verify.rows import Tally, fingerprints, split_fingerprints
-from chartseal.verify.units import UnitParser
+from chartseal.verify.units import MAX_SHARED_BYTES, unit_parser
 
 # Units are read, parsed and hashed in runs: long enough to keep each step's code in cache, short enough for its data.
 _RUN_BYTES = 256 << 10
@@ -106,9 +106,10 @@ class _BlockCheck:
         self._qis = set(setting.manifest.risk.qis)
         self._result = BlockResult()
         self._findings = self._result.findings
-        self._parser = UnitParser(setting.schemas)
+        self._parser = unit_parser(tuple(setting.schemas.items()))
         self._rows: defaultdict[str, list[Any]] = defaultdict(list)
         self._fingerprints: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._shared: defaultdict[str, set[bytes]] = defaultdict(set)
         self._leaves: list[bytes] = []
         self._texts: set[tuple[tuple[str, ...], bool]] = set()
 
@@ -270,7 +271,10 @@ class _BlockCheck:
             self._rows[table].append(rows)
 
     def _check_rows(self, table: str, arrays: list[Any]) -> None:
-        rows = self._parser.rows(table, set(map(bytes, arrays)) if table in SHARED_TABLES else arrays)
+        if table in SHARED_TABLES:
+            arrays = list(set(map(bytes, arrays)) - self._shared[table])
+            self._shared[table].update(each for each in arrays if len(each) <= MAX_SHARED_BYTES)
+        rows = self._parser.rows(table, arrays)
         self._fingerprints[table] += fingerprints(map(astuple, rows), self._setting.key)
         if self._setting.purging:
             try:

@@ -1,6 +1,7 @@
 """Parse a unit file in one pass, with its rows in the types of their Parquet tables."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -14,8 +15,9 @@ from chartseal.release import Unit, parse
 from chartseal.release.unit import SHARED_TABLES
 from chartseal.verify.rows import python_type
 
+MAX_SHARED_BYTES = 4 << 10
+
 _MAX_LABEL_BYTES = 16 << 10
-_MAX_SHARED_BYTES = 4 << 10
 _MIN_ROW_BYTES = 24
 _encode = msgspec.json.Encoder().encode
 
@@ -58,8 +60,8 @@ class UnitParser:
     def rows(self, table: str, of_units: Collection[Any]) -> list[Any]:
         """`astuple` gives a row's values in order of their columns' names."""
         decode = self._decoders[table].decode
-        if table in SHARED_TABLES and max(map(len, of_units)) > _MAX_SHARED_BYTES:
-            raise InputError(f"a unit has over {_MAX_SHARED_BYTES:,} bytes of these rows")
+        if table in SHARED_TABLES and any(len(rows) > MAX_SHARED_BYTES for rows in of_units):
+            raise InputError(f"a unit has over {MAX_SHARED_BYTES:,} bytes of these rows")
         try:
             return list(chain.from_iterable(rows if type(rows) is list else decode(rows) for rows in of_units))
         except (msgspec.DecodeError, ValueError, OverflowError):
@@ -67,6 +69,12 @@ class UnitParser:
 
     def keys(self, table: str, rows: Iterable[Any]) -> Iterable[int]:
         return map(itemgetter(self._key_places[table]), map(astuple, rows))
+
+
+@lru_cache(1)
+def unit_parser(schemas: tuple[tuple[str, pa.Schema], ...]) -> UnitParser:
+    """A worker makes it once for all its blocks."""
+    return UnitParser(dict(schemas))
 
 
 def _row_type(schema: pa.Schema) -> Any:
