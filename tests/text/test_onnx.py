@@ -88,6 +88,24 @@ def test_the_specifications_example(model):
     assert (result.status, result.text) == ("needs_review", "Patientin: [NAME]. Keine Dyspnoe. Kurznarkose.")
 
 
+@pytest.mark.parametrize("kept", ["B-blood_type", "B-company"])
+def test_a_likelier_label_that_is_kept_does_not_hide_an_identifier(tmp_path, kept):
+    # At this scale `ab` has a chance of 0.29 for its own label, and of 0.36 for the two of a first name.
+    folder = save_model(tmp_path, labels=[*LABELS[:4], kept], scale=0.5)
+    assert load_processor(str(folder), alone=True).process_batch([document("ab")])[0].text == "[NAME]"
+
+
+def test_a_graph_without_a_mask_is_given_no_padding(tmp_path):
+    graph = onnx.load(save_model(tmp_path) / "model.onnx")
+    del graph.graph.input[1]
+    onnx.save(graph, tmp_path / "model.onnx")
+    model, fed = OnnxModel.from_pretrained(tmp_path), []
+    run = model.session.run
+    model.session.run = lambda outputs, feed, options: fed.append(feed["input_ids"]) or run(outputs, feed, options)
+    model.predict_batch(["a", "a a a"])
+    assert [tokens.shape for tokens in fed] == [(1, 3), (1, 5)]
+
+
 def test_it_runs_alone_or_beside_the_bundled_recogniser(tmp_path):
     note = [document("Her sister Camille brought q7 and ab.")]
     beside, alone = (load_processor(str(save_model(tmp_path)), alone=alone) for alone in (False, True))

@@ -62,6 +62,7 @@ class Classified:
         predictions = self._model.predict_batch_detailed(
             texts,
             sensitivity=_SENSITIVITY[effort.wide],
+            wanted=[theirs for theirs, ours in self._labels.items() if ours in effort.labels],
             batch_size=self._batch_size,
             max_batch_tokens=self._max_batch_tokens,
             execution_control=control,

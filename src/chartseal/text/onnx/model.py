@@ -1,7 +1,7 @@
 """A token classifier under ONNX Runtime. Every token of every text is read, or the call fails."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -43,7 +43,6 @@ class OnnxModel:
         self.files, self.session, self._tokenizer = files, session, tokenizer
         self.variant, self.id2label = files.variant, files.id2label
         self._labels = [decode.split_label(label) for label in files.id2label.values()]
-        self._outside = np.array([not name for _, name in self._labels])
         self._inputs = {given.name: _INPUT_TYPES.get(given.type) for given in session.get_inputs()}
         known = {"input_ids", "attention_mask", "token_type_ids"}
         if "input_ids" not in self._inputs or not self._inputs.keys() <= known or None in self._inputs.values():
@@ -102,6 +101,7 @@ class OnnxModel:
         *,
         threshold: float = 0.0,
         sensitivity: float | None = None,
+        wanted: Collection[str] = (),
         max_length: int | None = None,
         stride: int | None = None,
         batch_size: int = 8,
@@ -113,6 +113,7 @@ class OnnxModel:
 
         A token takes its likeliest label, and entities that score under `threshold` are left out. With `sensitivity`,
         a token is part of an entity as soon as the chance of that reaches this value, and that chance is its score.
+        Where the `wanted` labels reach it by themselves, the likeliest of them wins over any other.
         """
         control = execution_control or OnnxExecutionControl()
         control.check()
@@ -125,6 +126,8 @@ class OnnxModel:
                 f"max_length must be over {specials} and within both {self.files.max_length} and max_batch_tokens, "
                 "stride must be smaller than a window, and batch_size must be 1 or more."
             )
+        # Without a mask, padding would change the answers.
+        batch_size = batch_size if "attention_mask" in self._inputs else 1
         ids, offsets = self._encode(texts)
         cut = [list(windows(text, len(tokens), size, overlap)) for text, tokens in enumerate(ids)]
         if sum(map(len, cut)) > max_windows:
@@ -132,7 +135,7 @@ class OnnxModel:
         chosen = [np.full(len(tokens), -1) for tokens in ids]
         scores = [np.zeros(len(tokens), np.float32) for tokens in ids]
         for batch in batches((window for own in cut for window in own), specials, batch_size, max_batch_tokens):
-            labels, chances = self._choose(self._logits(batch, ids, control), sensitivity)
+            labels, chances = self._choose(self._logits(batch, ids, control), sensitivity, wanted)
             for row, (text, start, _, keep_from, keep_to) in enumerate(batch):
                 kept = slice(len(self._prefix) + keep_from - start, len(self._prefix) + keep_to - start)
                 chosen[text][keep_from:keep_to], scores[text][keep_from:keep_to] = labels[row, kept], chances[row, kept]
@@ -184,11 +187,16 @@ class OnnxModel:
             raise InferenceError("The model's output is not finite. Try its fp32 graph.")
         return logits
 
-    def _choose(self, logits: NDArray[np.float32], sensitivity: float | None) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _choose(
+        self, logits: NDArray[np.float32], sensitivity: float | None, wanted: Collection[str]
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         chances = np.exp(logits - logits.max(-1, keepdims=True))
         chances /= chances.sum(-1, keepdims=True)
         if sensitivity is None:
             return chances.argmax(-1), chances.max(-1)
-        inside = np.where(self._outside, 0, chances)
-        total = inside.sum(-1)
-        return np.where(total >= sensitivity, inside.argmax(-1), chances.argmax(-1)), total
+        labels, scores = chances.argmax(-1), chances.max(-1)
+        for counted in ([bool(name) for _, name in self._labels], [name in wanted for _, name in self._labels]):
+            inside = chances * np.array(counted)
+            reached = (total := inside.sum(-1)) >= sensitivity
+            labels, scores = np.where(reached, inside.argmax(-1), labels), np.where(reached, total, scores)
+        return labels, scores
