@@ -28,6 +28,7 @@ KNOWN = Known(
         *((name, "[NAME]") for name in ("Arielle168", "arielle", "Weiß", "ben", "dent", "schröder", "Will", "ПЕТРОВ")),
         ("Isa J. von der Müller-O'Neil", "[NAME]"),
         ("王小明", "[NAME]"),
+        ("jschroeder", "[NAME]"),
         *((number, "[ID]") for number in ("A00482213", "a 004 822 13", "482213", "48-22-13", "4471")),
         *((phone, "[CONTACT]") for phone in ("030/55 50 12 34", "5550.1234", "+493055501234", "ISA.M@example.org")),
         *((place, "[LOC]") for place in ("12 quarry bend st", "Quarry Bend Street", "zanesville", "43701")),
@@ -74,6 +75,10 @@ def test_a_name_that_patient_and_clinician_share_is_never_kept():
         assert (result.text, "unresolved_person_role" in result.warnings) == ("[NAME] ruft an.", True)
 
 
+def test_choosing_a_role_unmasks_nothing_but_names():
+    assert run("at birch hollow clinic", known=KNOWN, redact_roles=["patient"]).text == "at [ORG]"
+
+
 def test_a_known_name_is_never_protected():
     assert run("Graves disease", known=Known(names=("Odile Graves",))).text == "[NAME] disease"
 
@@ -92,8 +97,9 @@ def test_empty_values_find_nothing_and_a_bare_string_is_refused():
     assert not Known(names=("", "-"), numbers=("",), contacts=("",), addresses=("",), birth_dates=("",)).occurs_in(
         "a - b"
     )
-    with pytest.raises(InputError, match="tuple"):
-        Known(names="Anna")
+    for names in ("Anna", None, (None,), iter(["Anna"])):
+        with pytest.raises(InputError, match="tuple"):
+            Known(names=names)
 
 
 @given(

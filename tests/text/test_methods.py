@@ -41,6 +41,13 @@ VISIT = date(2021, 3, 10)
         ("en", "DOB: 1980-01-02", "DOB: [DATE]"),
         ("en", "born in 1980", "born in [DATE]"),
         ("en", "March 13,\r\n2021.", "[DATE:+3d]\r\n."),
+        ("en", "Tuesday, March 16, 2021 and 03/17/2021 (Wed) 10:30", "[DATE:+6d] and [DATE:+7d]"),
+        ("en", "So, March 16, 2021; he sat 03/17/2021", "So, [DATE:+6d]; he sat [DATE:+7d]"),
+        ("en", "March 3-7, 2015, or 3 to 7 March 2015", "[DATE], or [DATE]"),
+        ("en", "2019-02, but 2009-10", "[DATE:-25m], but [DATE]"),
+        ("de", "am Montag, den 15.03.2021, Di., 16.03.2021", "am [DATE:+5d], [DATE:+6d]"),
+        ("es", "el lunes 1º de marzo de 2021", "el [DATE:-9d]"),
+        ("en", "03/14/2021 10:00 - 03/16/2021", "[DATE:+4d] - [DATE:+6d]"),
         ("de", "am 03.04.21", "am [DATE:+24d]"),
         ("de", "vom 8.3. bis 1. März 2021", "vom [DATE:-2d] bis [DATE:-9d]"),
         ("es", "el 3 de abril de 2021, año 2019", "el [DATE:+24d], [DATE:-2y]"),
@@ -82,6 +89,24 @@ def test_an_age_becomes_a_band(text, bands, expected):
     assert run(text, profile="release", ages=bands).text == expected
 
 
+@pytest.mark.parametrize("birth", ["1957-02-09", "19570209", "1957-02-09T08:00:00Z", "1957-02", "1957"])
+def test_a_known_birth_hides_its_year_in_any_spelling(birth):
+    result = run("in 1957, in 1958", profile="release", reference_date=VISIT, known=Known(birth_dates=(birth,)))
+    assert result.text == "in [DATE], in [DATE:-63y]"
+
+
+@pytest.mark.parametrize("profile", ["clinical_preserve", "release"])
+def test_a_stated_birth_date_is_one_wherever_it_stands(profile):
+    result = run("Tennant 01/22/1950\nDOB: 01/22/1950", language="en", profile=profile, reference_date=VISIT)
+    assert result.text == "Tennant [DATE]\nDOB: [DATE]"
+
+
+def test_an_age_is_banded_and_not_hashed():
+    assert run("aged 93, 72F", profile="release", method="hash", pseudonym_scope="s").text == (
+        "aged [AGE:90+], [AGE:70-74]F"
+    )
+
+
 def test_remove_keeps_the_layout():
     result = run("A\tWilhelmina\r\nStroud\tB", {r"Wilhelmina\s+Stroud": "PAT"}, method="remove")
     assert result.text == "A\t\r\n\tB"
@@ -97,6 +122,34 @@ def test_replace_gives_one_person_one_name():
     assert re.fullmatch(r"\d{3} \d{7}", phone)
     assert again == phone.replace(" ", "/")
     assert not re.search(r"(?i)\b(anna|beispiel|muster|5550123)\b", result.text)
+
+
+def test_a_genitive_an_initial_and_a_spelled_out_umlaut_are_the_same_person():
+    text = "Patientin: Anna Müller. Annas Mutter. Frau Mueller. Frau Müllers Sohn. Frau A. Müller."
+    whole, genitive, spelled, titled, initial = (
+        s.replacement for s in run(text, language="de", method="replace").spans
+    )
+    assert whole == f"{genitive[:-1]} {spelled}"
+    assert (genitive[-1], titled, initial) == ("s", f"{spelled}s", f"{whole[0]}. {spelled}")
+
+    def pseudonyms(text):
+        return {span.replacement for span in run(text, language="de", method="hash", pseudonym_scope="s").spans}
+
+    assert len(pseudonyms(text)) == 1
+    assert len(pseudonyms("Patient: Peter Müller. Herr Peters kam.")) == 2
+
+
+def test_replace_leaves_no_word_of_a_name():
+    result = run("Md Rahman's son, Ole von der Leyen", {"Md Rahman's": "PAT", "Ole.*": "PER"}, method="replace")
+    assert not re.search(r"\b(?:Md|Rahman|Ole|von|der|Leyen)\b", result.text)
+    assert "'s son, " in result.text
+
+
+def test_a_long_list_of_names_is_hashed_once(monkeypatch):
+    digests = []
+    monkeypatch.setattr(hmac, "digest", lambda *given: digests.append(given) or bytes(32))
+    result = run("Abel\nBode\nCruz\n" * 50, {r"(?s).+": "PER"}, method="hash", pseudonym_scope="s")
+    assert (len(result.spans), len(digests)) == (150, 1)
 
 
 def test_replace_keeps_no_mapping_between_documents():
@@ -141,6 +194,10 @@ def test_one_person_has_one_pseudonym_unless_the_short_name_is_shared():
         ("de", "seit 15. Februar 2021", "seit 17. März 2021"),
         ("en", "on Dec 2nd, 2020 (MRN 48820317)", "on Jan 1st, 2021 (MRN [ID])"),
         ("en", "in March 2021", "in April 2021"),
+        ("en", "on March 13,\r\n2021", "on April 12,\r\n2021"),
+        ("en", "TUESDAY, MARCH 2ND, 2021 at 9:30 PM", "THURSDAY, APRIL 1ST, 2021 at 9:30 PM"),
+        ("de", "Mo., 15.03.2021", "Mi., 14.04.2021"),
+        ("es", "el lunes 1º de marzo de 2021", "el miércoles 31 de marzo de 2021"),
         ("en-US", "03/04/2021", "04/03/2021"),
         ("es", "3 de diciembre de 2020", "2 de enero de 2021"),
     ],
@@ -150,10 +207,15 @@ def test_shifted_dates_keep_their_form(language, text, expected):
     assert (result.text, result.status) == (expected, "complete")
 
 
-@pytest.mark.parametrize("text", ["03/04/2021", "02/30/2021", "Easter"])
+@pytest.mark.parametrize("text", ["03/04/2021", "02/30/2021", "Easter", "March 3-7, 2021", "3-7 March 2021"])
 def test_a_date_that_cannot_be_shifted_is_masked_and_reviewed(text):
     result = run(text, language="en", method="shift_dates", date_shift_days=30)
     assert (result.text, result.warnings) == ("[DATE]", ("unresolved_date",))
+
+
+def test_a_second_date_in_one_span_is_not_left_unshifted():
+    text = "03/14/2021 10:00 - 03/16/2021"
+    assert run(text, {".+": "DATE"}, language="en", method="shift_dates", date_shift_days=30).text == "[DATE]"
 
 
 def test_a_shift_too_small_to_move_a_month_does_not_leave_it_standing():

@@ -62,7 +62,15 @@ def test_a_qualified_language_is_complete_in_any_spelling(given, tag):
         {"date_shift_days": 3},
         {"method": "hash"},
         {"marked": [(0, 999, "NAME")]},
+        {"marked": [(0, 4)]},
+        {"marked": [(0, 4, None)]},
+        {"keep_terms": None},
+        {"keep_terms": iter(["Foley"])},
+        {"keep_labels": None},
+        {"ages": None},
+        {"known": {"names": ["Anna"]}},
         {"known": Known(birth_dates=("09/02/1957",))},
+        {"known": Known(birth_dates=("02/1957",))},
     ],
 )
 def test_a_bad_control_fails_its_own_document_only(settings):
@@ -194,6 +202,21 @@ def test_roles_select_names_and_an_unknown_role_stays_masked():
     result = run(text + " Dann kam Ole.", {"Ole": "DOC"}, language="de", redact_roles=["clinician"])
     assert result.text == "Patient: Anna Beispiel\nArzt: [NAME]\n[NAME] sprach mit Beispiel. Dann kam [NAME]."
     assert result.warnings == ("narrowed_policy", "unresolved_person_role")
+
+
+def test_a_namesake_of_a_clinician_is_not_kept_as_one():
+    result = run("Dr. Smith saw her. Mrs. Smith is well.\nNext of kin: Smith", language="en", redact_roles=["patient"])
+    assert result.text == "Dr. Smith saw her. Mrs. [NAME] is well.\nNext of kin: [NAME]"
+    assert "unresolved_person_role" in result.warnings
+
+
+def test_a_town_is_carried_into_what_the_profile_keeps():
+    answers = {"(?<=in )Duluth": "CITY", "Duluth Steel": "ORG"}
+    assert run("Lives in Duluth, works at Duluth Steel.", answers).text == "Lives in [LOC], works at [LOC] Steel."
+
+
+def test_a_street_may_have_a_number_in_its_name():
+    assert run("Anschrift: Straße des 17. Juni 135, 10623 Berlin", language="de").text == "Anschrift: [LOC]"
 
 
 def test_a_name_with_two_roles_stays_masked():

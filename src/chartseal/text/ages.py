@@ -21,7 +21,8 @@ _AND_MORE = (
 )
 # What follows the number of an age that is not in whole years, and would be false or too exact beside a band.
 TAIL = re.compile(
-    rb"[-\s]{0,2}(?:" + _UNIT + rb"(?:" + _AND_MORE + rb")?(?:[-\s]old|\salt\w{0,2}|\sde\s(?:edad|vida))?|anos?\sy\smedio"
+    rb"[-\s]{0,2}(?:" + _UNIT + rb"(?:" + _AND_MORE + rb")?"
+    rb"(?:[-\s]old|\salt\w{0,2}|\sde\s(?:edad|vida))?|anos?\sy\smedio"
     rb"|(?:anos?|years?|yrs?|y|jahren?|j)(?:" + _AND_MORE + rb"){1,2}(?:[-\s]old)?)\b"
     # `72F` is one word, and a reviewer marks it as one.
     rb"|[mfw]\b",

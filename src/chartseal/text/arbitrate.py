@@ -3,12 +3,15 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
+from operator import itemgetter
 
 from chartseal.text import ages
+from chartseal.text.dates import WEEKDAY_NAMES
 from chartseal.text.labels import DETECTORS, SURROGATES, Finding
-from chartseal.text.normalise import IS_WORD, is_boundary
+from chartseal.text.normalise import IS_WORD, fold, is_boundary
 from chartseal.text.rules.calendar import BIRTH_AFTER, BIRTH_BEFORE, VISIT_BEFORE
 
+_bounds = itemgetter(0, 1)
 _DETECTOR_RANK = {detector: rank for rank, detector in enumerate(DETECTORS)}
 _LABEL_RANK = {label: rank for rank, label in enumerate(SURROGATES)}
 _LETTER = rb"A-Za-z\x80-\xff"
@@ -26,17 +29,28 @@ _NUMBER_TAIL = re.compile(rb"(?:[-/._]?[A-Z]{0,3}\d[A-Z\d]*){1,8}")
 _BEFORE_A_NUMBER = re.compile(rb"(?<=[-/.+(])")
 _NUMBER_HEAD = re.compile(rb"(?:\b[A-Z]{0,3}\d[A-Z\d]{0,12}[-/.]){1,4}$|\+$|\($")
 _WITHIN_A_NAME = re.compile(rb"\.? ?|-| (?:[A-Z]|[b-df-hj-nq-tv]|[A-Za-z]\.|bin|ibn|v[ao]n(?: de[rn]?)?|del|de la) ")
-_TAILS = {
-    # A time of day beside its date pins a visit down. One that stands alone is kept.
-    "DATE": re.compile(
-        rb"(?i),?\s(?:(?:at|um|@|a\slas)\s?)?[0-2]?\d:[0-5]\d(?::\d\d)?(?:\s?[ap]m|\suhr)?\b|\sat\s[0-2]\d[0-5]\d\b"
-    ),
-    "ORGANIZATION": re.compile(
-        rb"(?:\s(?:Hospitals?|Clinics?|Cent(?:er|re)|Campus|Medical|Health(?:care)?|Nursing|Home|Hospice|Institute"
-        rb"|Regional|Memorial|Group|Associates|School|College|University|AG|Klinik(?:um)?"
-        rb"|(?i:campus|assisted\sliving|medical\scenter|inc|ltd|llc|gmbh))\b(?!:| \w+:)){1,4}"
-    ),
-}
+# A weekday beside its date would give away the date's shift modulo seven. `sat` and `So` are words too.
+_WEEKDAY = rb"\b(?:(?i:%b)|%b|Tues|Thurs?|(?:%b)(?=[.)]))\b" % tuple(
+    b"|".join(fold(names).split()) for names in (" ".join(WEEKDAY_NAMES[:3]), *WEEKDAY_NAMES[3:])
+)
+_DATE_HEAD = re.compile(_WEEKDAY + rb"\.?,?\s(?:(?:the|de[nmr])\s)?\Z")
+# How a head can end, which is quicker to test.
+_BEFORE_A_DATE = re.compile(
+    rb"(?i)(?<=[.,]\s)|(?<=(?:%b)\s)"
+    % b"|".join(
+        {name[-3:] for name in fold(" ".join(WEEKDAY_NAMES[:4])).split()} | {b"the", b"de[nmr]", b"ues", b"hur", b"urs"}
+    )
+)
+# A time of day beside its date pins a visit down. One that stands alone is kept.
+_DATE_TAIL = re.compile(
+    rb"(?: ?\(" + _WEEKDAY + rb"\))?(?i:,?\s(?:(?:at|um|@|a\slas)\s?)?[0-2]?\d:[0-5]\d(?::\d\d)?"
+    rb"(?:\s?[ap]m|\suhr)?\b|\sat\s[0-2]\d[0-5]\d\b)?"
+)
+_ORGANIZATION_TAIL = re.compile(
+    rb"(?:\s(?:Hospitals?|Clinics?|Cent(?:er|re)|Campus|Medical|Health(?:care)?|Nursing|Home|Hospice|Institute"
+    rb"|Regional|Memorial|Group|Associates|School|College|University|AG|Klinik(?:um)?"
+    rb"|(?i:campus|assisted\sliving|medical\scenter|inc|ltd|llc|gmbh))\b(?!:| \w+:)){1,4}"
+)
 
 
 class Cover:
@@ -45,7 +59,7 @@ class Cover:
     def __init__(self, findings: Iterable[Finding]) -> None:
         self._starts: list[int] = []
         self._ends: list[int] = []
-        for start, end in sorted(finding[:2] for finding in findings):
+        for start, end in sorted(map(_bounds, findings)):
             if self._ends and start <= self._ends[-1]:
                 self._ends[-1] = max(end, self._ends[-1])
             else:
@@ -55,6 +69,10 @@ class Cover:
     def overlaps(self, start: int, end: int) -> bool:
         index = bisect_right(self._ends, start)
         return index < len(self._starts) and self._starts[index] < end
+
+    def holds(self, start: int, end: int) -> bool:
+        index = bisect_right(self._ends, start)
+        return index < len(self._starts) and self._starts[index] <= start and end <= self._ends[index]
 
     def explains(self, plain: bytes, start: int, end: int) -> bool:
         """Whether every letter and digit of a stretch is covered."""
@@ -113,8 +131,10 @@ def with_remainder(plain: bytes, finding: Finding) -> Finding:
         before, heads, tails = _BEFORE_A_NAME, _NAME_HEAD, _NAME_TAIL
     elif label in ("ID", "PHONE"):
         before, heads, tails = _BEFORE_A_NUMBER, _NUMBER_HEAD, _NUMBER_TAIL
+    elif label == "DATE":
+        before, heads, tails = _BEFORE_A_DATE, _DATE_HEAD, _DATE_TAIL
     else:
-        tail = _TAILS[label].match(plain, end) if label in _TAILS else None
+        tail = _ORGANIZATION_TAIL.match(plain, end) if label == "ORGANIZATION" else None
         return finding._replace(end=tail.end()) if tail else finding
     if before.match(plain, start) and (head := heads.search(plain, max(0, start - 30), start)):
         unopened = head[0] == b"(" and plain.count(b")", start, end) <= plain.count(b"(", start, end)
@@ -148,10 +168,6 @@ def merge(plain: bytes, findings: Iterable[Finding]) -> list[Finding]:
 
 def _joint_role(one: str | None, other: str | None) -> str | None:
     return "disputed" if one and other and one != other else one or other
-
-
-def _bounds(finding: Finding) -> tuple[int, int]:
-    return finding.start, finding.end
 
 
 def _standing(finding: Finding) -> tuple[bool, int, int, int]:

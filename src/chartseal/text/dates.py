@@ -19,16 +19,33 @@ MONTHS = {
     for number, name in enumerate(fold(names).lower().split(), 1)
     for spelling in (name, name[:3])
 } | {b"sept": 9, b"setiembre": 9, b"janner": 1, b"jaenner": 1, b"feber": 2, b"febr": 2, b"maerz": 3, b"mrz": 3}
+WEEKDAY_NAMES = (
+    "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
+    "Montag Dienstag Mittwoch Donnerstag Freitag Samstag Sonntag",
+    "lunes martes miércoles jueves viernes sábado domingo",
+    "Mon Tue Wed Thu Fri Sat Sun",
+    "Mo Di Mi Do Fr Sa So",
+)
+# Each spelling's place in the week, and the names of its kind.
+_WEEKDAYS = {
+    name: (number, names.split()) for names in WEEKDAY_NAMES for number, name in enumerate(fold(names).lower().split())
+}
+_WEEKDAYS |= {b"tues": _WEEKDAYS[b"tue"], b"thur": _WEEKDAYS[b"thu"], b"thurs": _WEEKDAYS[b"thu"]}
 
-_TOKEN = re.compile(rb"(\d+)(?:st|nd|rd|th)?|(" + numerals.ORDINAL.encode() + rb")\b|([a-z]+)")
-_FILLERS = frozenset(b"the of de del ano mes im jahr jahre den am el".split())
-_CLOCK = re.compile(rb"(?<=\d)t\d\d:?\d\d[\d:.+z-]*$|,?\s(?:(?:at|um|@|a\slas)\s?)?\d\d?:\d\d[^;]*|\sat\s\d{4}$")
+_TOKEN = re.compile(rb"(\d+)(?:st|nd|rd|th|o(?=\sde\b))?|(" + numerals.ORDINAL.encode() + rb")\b|([a-z]+)")
+_FILLERS = frozenset(b"the of de del ano mes im jahr jahre den dem der am el".split())
+_CLOCK = re.compile(
+    rb"(?:(?<=\d)t\d\d:?\d\d[\d:.+z-]*|\sat\s\d{4}"
+    rb"|,?\s+(?:(?:at|um|@|a\slas)\s?)?\d\d?:\d\d(?::[\d.]+)?\s?(?:[ap]\.?m\.?|uhr|h|hrs|horas)?)$"
+)
 # A date without a year is taken to be the nearest one only if it is this near. Otherwise its year is a guess.
 _NEAR_DAYS = 120
+# Where no reference date is given, two-digit years are read around this one. A clock would change the output.
+PIVOT = date(2030, 1, 1)
 
 
 class Written(NamedTuple):
-    """A date's fields, and for each (`y`, `m` or `d`) where it stands in the text."""
+    """A date's fields, and for each (`y`, `m`, `d`, or `w` for its weekday) where it stands in the text."""
 
     year: int | None
     month: int | None
@@ -42,6 +59,7 @@ def readings(text: bytes, day_first: bool | None, near: date) -> list[Written]:
         return []
     text = _CLOCK.sub(b"", text.lower())
     values: list[tuple[int, tuple[int, int]]] = []
+    weekday: dict[str, tuple[int, int]] = {}
     shape = ""
     for token in _TOKEN.finditer(text):
         if token[1] and len(token[1]) == 8 and len(text) == 8:
@@ -56,14 +74,16 @@ def readings(text: bytes, day_first: bool | None, near: date) -> list[Written]:
         elif token[3] in MONTHS:
             shape += "M"
             values.append((MONTHS[token[3]], token.span()))
+        elif token[3] in _WEEKDAYS and not weekday:
+            weekday = {"w": token.span()}
         elif token[3] not in _FILLERS:
             return []
-    if b"." in text and day_first is None:
+    if day_first is None and re.search(rb"\d\.", text):
         day_first = True
     found = [one for order in _orders(shape, text, day_first) if (one := _written(order, values, near))]
     if day_first is not None and not found:
         found = [one for order in _orders(shape, text, not day_first) if (one := _written(order, values, near))]
-    return found
+    return [one._replace(places=one.places | weekday) for one in found] if weekday else found
 
 
 def _orders(shape: str, text: bytes, day_first: bool | None) -> list[str]:
@@ -88,6 +108,9 @@ def _written(order: str, values: list[tuple[int, tuple[int, int]]], near: date) 
     if year is not None and places["y"][1] - places["y"][0] < 4:
         latest = near.year + 10
         year = latest - (latest - year) % 100
+    # 2009-10 is a month or a winter.
+    if order == "ym" and fields["m"] == (fields["y"] + 1) % 100:
+        return None
     try:
         date(2000 if year is None else year, fields.get("m", 1), fields.get("d", 1))
     except ValueError:
@@ -100,9 +123,9 @@ def only(found: list[Written]) -> Written | None:
     return found[0] if len({one[:3] for one in found}) == 1 else None
 
 
-def could_be(written: Written, day: date) -> bool:
-    """Whether a date, at its own precision, is that day."""
-    return all(part in (None, whole) for part, whole in zip(written[:3], (day.year, day.month, day.day), strict=True))
+def could_be(written: Written, fields: tuple[int, ...]) -> bool:
+    """Whether a date agrees with a year, a month and a day, as far as both are given."""
+    return all(part in (None, other) for part, other in zip(written[:3], fields, strict=False))
 
 
 def relative(written: Written, reference: date, earliest_year: int = 0) -> str:
@@ -139,22 +162,27 @@ def shifted(text: str, written: Written, days: int, language: str) -> str | None
     if year is None and (day is None or (month, day) == (2, 29)):
         return None
     moved = date(year or 2001, month or 7, day or (15 if month else 2)) + timedelta(days)
-    if day is None and could_be(written, moved):
+    if day is None and could_be(written, moved.timetuple()[:3]):
         return None
-    numeric = all(text[start].isdigit() for start, _ in places.values())
-    widths = [end - start for field, (start, end) in places.items() if field != "y"]
-    padded = any(text[start] == "0" for start, _ in places.values()) or (numeric and set(widths) == {2})
+    numbers = {field: text[start:end] for field, (start, end) in places.items() if field != "w"}
+    widths = {len(number) for field, number in numbers.items() if field != "y"}
+    padded = any(old[0] == "0" for old in numbers.values()) or (widths == {2} and "".join(numbers.values()).isdigit())
     for field, (start, end) in sorted(places.items(), key=lambda item: item[1], reverse=True):
         old = text[start:end]
         if field == "y":
             new = str(moved.year)[-len(old) :]
+        elif field == "w":
+            number, names = _WEEKDAYS[fold(old).lower()]
+            new = _cased_like(old, names[(number + days) % 7])
         elif field == "m" and not old.isdigit():
             new = _month_like(old, moved.month, language)
         else:
             new = f"{moved.month if field == 'm' else moved.day:0{2 if padded else 1}}"
             if (suffixed := text[end : end + 2].lower() in ("st", "nd", "rd", "th")) or not old.isdigit():
-                new += "th" if 10 < moved.day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(moved.day % 10, "th")
                 end += 2 * suffixed
+                new += _suffix(moved.day).upper() if text[start:end].isupper() else _suffix(moved.day)
+            elif text[end : end + 1] in ("º", "o"):
+                end += 1
         text = text[:start] + new + text[end:]
     return text
 
@@ -163,8 +191,15 @@ def _month_like(old: str, month: int, language: str) -> str:
     full = [code for code, names in MONTH_NAMES.items() if old.lower() in names.lower().split()]
     spoken = language if language in full or (not full and language in MONTH_NAMES) else (*full, "en")[0]
     name = MONTH_NAMES[spoken].split()[month - 1]
-    name = name if full or len(old) > 4 else name[:3]
+    return _cased_like(old, name if full or len(old) > 4 else name[:3])
+
+
+def _cased_like(old: str, name: str) -> str:
     return name.upper() if old.isupper() else name.lower() if old.islower() else name.capitalize()
+
+
+def _suffix(day: int) -> str:
+    return "th" if 10 < day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(day % 10, "th")
 
 
 def spellings(day: date) -> Iterator[tuple[bytes, ...]]:
@@ -172,7 +207,7 @@ def spellings(day: date) -> Iterator[tuple[bytes, ...]]:
     days = {b"%d" % day.day, b"%02d" % day.day}
     numbers = {b"%d" % day.month, b"%02d" % day.month}
     names = {name for name, number in MONTHS.items() if number == day.month}
-    suffix = b"th" if 10 < day.day < 14 else {1: b"st", 2: b"nd", 3: b"rd"}.get(day.day % 10, b"th")
+    suffix = _suffix(day.day).encode()
     for year in (b"%d" % day.year, b"%02d" % (day.year % 100)):
         for d in days:
             for month in numbers | names:

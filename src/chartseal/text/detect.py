@@ -80,7 +80,7 @@ def detect(
         for passage in group:
             found[passage] = settle(plains.pop(passage), ruled[passage], modelled[passage])
     return [
-        [Finding(at + f.start, at + f.end, *f[2:]) for at, passage in layout for f in found[passage]]
+        [Finding(at + f.start, at + f.end, *f[2:]) if at else f for at, passage in layout for f in found[passage]]
         for layout in layouts
     ]
 

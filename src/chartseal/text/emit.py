@@ -9,16 +9,16 @@ from chartseal.text import dates
 from chartseal.text.document import ClinicalPrivacyDocument, Span
 from chartseal.text.labels import SURROGATES, Finding
 from chartseal.text.normalise import Normalised
+from chartseal.text.people import People
 from chartseal.text.replace import Replacer
-from chartseal.text.sweep import name_parts
 
 _CELL = re.compile(rb"[^\s](?:[^\n\t]*[^\s])?")
+_WHOLE = frozenset({"DATE", "DATE_OF_BIRTH", "AGE"})
+_SPACE = re.compile(r"\s+")
 _LAYOUT = re.compile("[\t\n\r\x0b\x0c\x85\u2028\u2029]")
 _NUMERIC_DAY = re.compile(rb"(\d\d?)[/-](\d\d?)[/-]\d{2,4}(?![\d/-])")
 _MONTH_FIRST = ("US", "PH")
 _SAME_STAY_DAYS = 15
-# Where no reference date is given, two-digit years are read around this one. A clock would change the output.
-_PIVOT = date(2030, 1, 1)
 
 
 class Emitter:
@@ -41,42 +41,49 @@ class Emitter:
         source, spans, done = self._document.text, [], 0
         pieces: list[str] = []
         for finding in self._findings:
+            label, score, shared = finding.label, round(finding.score, 4), None
             for piece in self._pieces(finding):
-                action, replacement = self._replacement(piece, finding)
-                start, end = self._note.to_source(piece.start, piece.end)
+                start, end = self._note.to_source(*piece)
                 # Two findings can meet inside one character of the source, such as a ligature.
                 if (start := max(start, done)) >= end:
                     continue
-                if piece.label in ("DATE", "DATE_OF_BIRTH", "AGE") and action != "shift_dates":
+                action, replacement = self._made_up(finding, piece) or (shared := shared or self._replacement(finding))
+                if action == "shift_dates":
+                    replacement = _spaced_like(source[start:end], replacement)
+                elif label in _WHOLE:
                     replacement += "".join(_LAYOUT.findall(source, start, end))
-                spans.append(Span(start, end, piece.label, round(piece.score, 4), action, piece.detector, replacement))
+                spans.append(Span(start, end, label, score, action, finding.detector, replacement))
                 pieces += (source[done:start], replacement)
                 done = end
         return "".join([*pieces, source[done:]]), tuple(spans)
 
-    def _pieces(self, finding: Finding) -> list[Finding]:
+    def _pieces(self, finding: Finding) -> list[tuple[int, int]]:
         """Tabs and line breaks give a note its structure, so a span stops at each and goes on after it."""
-        if finding.label in ("DATE", "DATE_OF_BIRTH", "AGE") or self._note.plain[finding.start : finding.end].isalnum():
-            return [finding]
-        cells = _CELL.finditer(self._note.plain, finding.start, finding.end)
-        return [Finding(cell.start(), cell.end(), *finding[2:]) for cell in cells]
+        start, end, label = finding[:3]
+        if label in _WHOLE or self._note.plain[start:end].isalnum():
+            return [(start, end)]
+        return [cell.span() for cell in _CELL.finditer(self._note.plain, start, end)]
 
-    def _replacement(self, piece: Finding, whole: Finding) -> tuple[str, str]:
-        method, label = self._document.options.method, piece.label
+    def _made_up(self, finding: Finding, piece: tuple[int, int]) -> tuple[str, str] | None:
+        if self._document.options.method == "replace" and (value := self._replacer.replace(finding, *piece)):
+            return "replace", value
+        return None
+
+    def _replacement(self, finding: Finding) -> tuple[str, str]:
+        method, label = self._document.options.method, finding.label
         if method == "remove":
             return method, ""
-        if method == "hash":
-            return method, f"[{SURROGATES[label]}:{self._pseudonym(whole)}]"
-        if method == "replace" and (made_up := self._replacer.replace(piece)) is not None:
-            return method, made_up
+        # A pseudonym for each age would tell those over 89 apart, and so few values are soon matched to their ages.
+        if method == "hash" and label != "AGE":
+            return method, f"[{SURROGATES[label]}:{self._pseudonym(finding)}]"
         if method == "shift_dates" and label in ("DATE", "DATE_OF_BIRTH"):
-            written = dates.only(self._readings(piece))
-            text, days = self._note.text[piece.start : piece.end], self._document.options.date_shift_days or 0
+            written = dates.only(self._readings(finding))
+            text, days = self._note.text[finding.start : finding.end], self._document.options.date_shift_days or 0
             if written and (moved := dates.shifted(text, written, days, self._language)):
                 return method, moved
             self.unresolved_date = True
             return "mask", "[DATE]"
-        return "mask", self._surrogate(piece)
+        return "mask", self._surrogate(finding)
 
     def _surrogate(self, finding: Finding) -> str:
         document = self._document
@@ -86,14 +93,14 @@ class Emitter:
             readings = self._readings(finding)
             written = dates.only(readings) or self._by_custom(finding, readings, document.reference_date)
             # Counting back to the day, month or year of birth would give the exact age.
-            births = document.known.birth_dates if document.known else ()
-            if written and not any(_is_birth(reading, birth) for reading in readings for birth in births):
+            births = document.known.births if document.known else ()
+            if written and not any(dates.could_be(one, birth) for one in readings if one.year for birth in births):
                 return dates.relative(written, document.reference_date, document.earliest_year)
         return f"[{SURROGATES[finding.label]}]"
 
     def _readings(self, finding: Finding) -> list[dates.Written]:
         text = self._note.plain[finding.start : finding.end]
-        return dates.readings(text, self._day_first, self._document.reference_date or _PIVOT)
+        return dates.readings(text, self._day_first, self._document.reference_date or dates.PIVOT)
 
     def _by_custom(self, finding: Finding, readings: list[dates.Written], reference: date) -> dates.Written | None:
         """A wrong order would publish the difference of the real day and month, so any doubt leaves the date bare."""
@@ -123,14 +130,18 @@ class Emitter:
         return habits
 
     @cached_property
+    def _people(self) -> People:
+        return People(self._note, self._findings)
+
+    @cached_property
     def _replacer(self) -> Replacer:
-        return Replacer(self._note, self._findings, self._language, self._region)
+        return Replacer(self._note, self._findings, self._people, self._language, self._region)
 
     def _pseudonym(self, finding: Finding) -> str:
         """128 bits of HMAC-SHA256 over length-prefixed fields, so that no two scopes or labels can collide."""
         assert self._secret is not None
         if finding.label == "PERSON":
-            value = " ".join(sorted(self._person(finding)))
+            value = " ".join(sorted(self._people.person(finding)))
         else:
             value = "".join(filter(str.isalnum, self._note.text[finding.start : finding.end].casefold()))
         scope = self._document.pseudonym_scope or self._document.options.pseudonym_scope or ""
@@ -138,29 +149,8 @@ class Emitter:
         message = b"".join(len(data := field.encode(errors="replace")).to_bytes(8) + data for field in fields)
         return hmac.digest(self._secret, message, "sha256")[:16].hex()
 
-    def _person(self, finding: Finding) -> frozenset[str]:
-        """`Ms Beispiel` is the `Anna Beispiel` of the same note, unless the note has two of that name."""
-        parts = self._name(finding)
-        fuller = [name for name in self._names_by_part.get(min(parts), ()) if parts <= name]
-        fullest = max(fuller, key=len, default=parts)
-        return fullest if all(name <= fullest for name in fuller) else parts
 
-    def _name(self, finding: Finding) -> frozenset[str]:
-        parts = [part.lower().decode() for part in name_parts(self._note.plain, finding) if part.isascii()]
-        written = self._note.text[finding.start : finding.end].casefold()
-        return frozenset(
-            parts if parts and self._note.plain[finding.start : finding.end].isascii() else written.split()
-        )
-
-    @cached_property
-    def _names_by_part(self) -> dict[str, set[frozenset[str]]]:
-        index: dict[str, set[frozenset[str]]] = {}
-        for name in (self._name(finding) for finding in self._findings if finding.label == "PERSON"):
-            for part in name:
-                index.setdefault(part, set()).add(name)
-        return index
-
-
-def _is_birth(written: dates.Written, birth: str) -> bool:
-    fields = [int(field) for field in birth[:10].split("-") if field.isdigit()]
-    return written.year is not None and all(a in (None, b) for a, b in zip(written[:3], fields, strict=False))
+def _spaced_like(source: str, shifted: str) -> str:
+    """A date is shifted in its normalised form. This gives it back its own line endings and spaces."""
+    gaps = _SPACE.findall(source)
+    return _SPACE.sub(lambda _: gaps.pop(0), shifted) if len(gaps) == len(_SPACE.findall(shifted)) else shifted

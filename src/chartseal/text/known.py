@@ -17,7 +17,7 @@ from msgspec import Struct
 from chartseal.errors import InputError
 from chartseal.text import dates, wordlists
 from chartseal.text.labels import SURROGATES, Finding
-from chartseal.text.normalise import IS_WORD, WORD, Normalised, is_boundary, key
+from chartseal.text.normalise import IS_WORD, WORD, Normalised, is_boundary, is_strings, key
 
 _SEPARATORS = bytes(code for code in range(256) if not IS_WORD[code])
 _RUN = re.compile(rb"\d+|[a-z\x80-\xff]+")
@@ -59,8 +59,8 @@ class Known:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if isinstance(getattr(self, field.name), str):
-                raise InputError(f"Known.{field.name} takes a tuple of strings, not one string.")
+            if not is_strings(getattr(self, field.name)):
+                raise InputError(f"Known.{field.name} takes a tuple of strings.")
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -97,12 +97,14 @@ class Known:
         return finding
 
     @cached_property
+    def births(self) -> tuple[tuple[int, ...], ...]:
+        """Each birth date's year, month and day, as far as they are given."""
+        return tuple(_birth(day.strip()) for day in self.birth_dates if day.strip())
+
+    @cached_property
     def born(self) -> tuple[date, ...]:
         """The birth dates that are whole days."""
-        try:
-            return tuple(date.fromisoformat(day[:10]) for day in self.birth_dates if len(day) >= 8)
-        except ValueError:
-            raise InputError("A known birth date must be written as YYYY-MM-DD, YYYY-MM or YYYY.") from None
+        return tuple(date(*birth) for birth in self.births if len(birth) == 3)
 
     @cached_property
     def _matcher(self) -> tuple[BytesAhoCorasick, list[list[_Term]]]:
@@ -134,6 +136,16 @@ class Known:
                 yield b"".join(runs), _Term("DATE_OF_BIRTH", runs=runs)
 
 
+def _birth(written: str) -> tuple[int, ...]:
+    match = re.fullmatch(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d).*)?)?", written)
+    birth = tuple(int(part) for part in match.groups() if part) if match else (0,)
+    try:
+        date(*(*birth, 1, 1)[:3])
+    except ValueError:
+        raise InputError("A known birth date must be written as YYYY-MM-DD, YYYY-MM or YYYY.") from None
+    return birth
+
+
 def _spellings(value: str) -> set[bytes]:
     """Müller, Mueller and Muller, whichever of them is on record."""
     plain = key(value)
@@ -154,6 +166,9 @@ def _name_terms(name: str, role: str) -> Iterator[tuple[bytes, _Term]]:
             if len(part) > 1 or not part.isascii():
                 yield part, _Term("PERSON", role, part=True)
         distinctive = len(parts) > 1 and not wordlists.function_words().issuperset(parts)
+        # A log-in name, such as jgarcia.
+        if distinctive and len(parts[-1]) > 5:
+            yield parts[0][:1] + parts[-1], _Term("PERSON", role, part=True)
         # The whole name takes its initials and particles with it.
         for order in (parts, parts[-1:] + parts[:-1], parts[1:] + parts[:1]) if distinctive else ():
             if len(whole := b"".join(order)) > 3:

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from functools import cache
 
 _MARKS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f"
@@ -124,6 +125,11 @@ IS_DIGIT = bytes(48 <= code <= 57 for code in range(256))
 IS_WORD = bytes(letter or digit for letter, digit in zip(IS_LETTER, IS_DIGIT, strict=True))
 
 WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+
+
+def is_strings(values: object) -> bool:
+    """One string is not a list of them, and an iterator would be empty when it is read again."""
+    return isinstance(values, Collection) and not isinstance(values, str) and all(isinstance(v, str) for v in values)
 
 
 def key(value: str) -> bytes:

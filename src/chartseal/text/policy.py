@@ -7,6 +7,7 @@ from chartseal.errors import InputError
 from chartseal.text.document import ClinicalPrivacyOptions
 from chartseal.text.labels import CATEGORY_LABELS, PROFILES, SURROGATES, Finding
 from chartseal.text.language import parse_tag
+from chartseal.text.normalise import is_strings
 
 METHODS = ("mask", "remove", "replace", "hash", "shift_dates")
 ROLES = frozenset({"patient", "clinician"})
@@ -17,9 +18,13 @@ _TEN_YEARS = 3653
 class Policy:
     labels: frozenset[str]
     roles: frozenset[str]
-    narrowed: bool
+    fewer_categories: bool
     language: str | None
     region: str | None
+
+    @property
+    def narrowed(self) -> bool:
+        return self.fewer_categories or self.roles != ROLES
 
     def selects(self, finding: Finding) -> bool:
         """A name whose role is unknown is always selected."""
@@ -28,10 +33,12 @@ class Policy:
         if finding.label == "PERSON" and finding.role in ROLES - self.roles:
             return False
         # What the record itself names is an identifier under either profile.
-        return finding.label in self.labels or (finding.detector == "known" and not self.narrowed)
+        return finding.label in self.labels or (finding.detector == "known" and not self.fewer_categories)
 
 
 def resolve(options: ClinicalPrivacyOptions) -> Policy:
+    if not isinstance(options, ClinicalPrivacyOptions):
+        raise InputError("options takes a ClinicalPrivacyOptions.")
     _one_of("profile", [options.profile], PROFILES)
     _one_of("method", [options.method], METHODS)
     default = PROFILES[options.profile]
@@ -40,7 +47,7 @@ def resolve(options: ClinicalPrivacyOptions) -> Policy:
     roles = _one_of("redact_roles", ROLES if options.redact_roles is None else options.redact_roles, ROLES)
     if not categories or not roles:
         raise InputError("redact_categories and redact_roles cannot be empty. Leave them out to use the profile's own.")
-    narrowed = not default <= categories or roles != ROLES
+    fewer_categories = not default <= categories
     if options.method == "shift_dates":
         days = options.date_shift_days
         if not isinstance(days, int) or isinstance(days, bool) or not 0 < abs(days) <= _TEN_YEARS:
@@ -49,18 +56,18 @@ def resolve(options: ClinicalPrivacyOptions) -> Policy:
     elif options.date_shift_days is not None:
         raise InputError("date_shift_days has no effect unless the method is shift_dates.")
     labels = frozenset(label for category in categories for label in CATEGORY_LABELS[category])
-    if isinstance(options.keep_terms, str) or not all(isinstance(term, str) for term in options.keep_terms):
+    if not is_strings(options.keep_terms):
         raise InputError("keep_terms takes a list of strings.")
     if clash := labels & _one_of("keep_labels", options.keep_labels, SURROGATES):
         raise InputError(
             f"keep_labels names {', '.join(sorted(clash))}, which a selected category redacts. "
             "Take that category out of redact_categories."
         )
-    return Policy(labels, roles, narrowed, *_language(options))
+    return Policy(labels, roles, fewer_categories, *_language(options))
 
 
 def _one_of(option: str, values: Collection[str], allowed: Collection[str]) -> frozenset[str]:
-    if isinstance(values, str) or not all(isinstance(value, str) and value in allowed for value in values):
+    if not is_strings(values) or not all(value in allowed for value in values):
         raise InputError(f"{option} takes only: {', '.join(sorted(allowed))}.")
     return frozenset(values)
 

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from chartseal.errors import ChartsealError, InputError
 from chartseal.text import arbitrate, protect, sweep, vocabulary
+from chartseal.text.ages import AgeBands
 from chartseal.text.detect import Effort, Recogniser, Request, detect
 from chartseal.text.document import ClinicalPrivacyDocument, ClinicalPrivacyResult, Status
 from chartseal.text.emit import Emitter
 from chartseal.text.execution import ExecutionStopped, OnnxExecutionControl
+from chartseal.text.known import Known
 from chartseal.text.labels import MARKED_LABELS, Finding
 from chartseal.text.language import parse_tag, route
 from chartseal.text.normalise import Normalised
@@ -96,14 +98,15 @@ class ClinicalPrivacyProcessor:
         control = execution_control or OnnxExecutionControl()
         results: dict[str, ClinicalPrivacyResult] = {}
         jobs = []
-        policies: dict[int, Policy] = {}
+        controls: dict[int, tuple[Policy, protect.Protection]] = {}
         try:
             for document in documents:
                 control.check()
                 try:
-                    if id(document.options) not in policies:
-                        policies[id(document.options)] = resolve(document.options)
-                    jobs.append(self._prepare(document, policies[id(document.options)]))
+                    if id(options := document.options) not in controls:
+                        # One snapshot of terms serves both the filter and the status, whatever is registered meanwhile.
+                        controls[id(options)] = resolve(options), protect.snapshot(options.keep_terms)
+                    jobs.append(self._prepare(document, *controls[id(options)]))
                 except InputError as error:
                     results[document.id] = ClinicalPrivacyResult.failed(document.id, "invalid_input", str(error))
             requests = [Request(job.note, job.language, _effort(job)) for job in jobs]
@@ -121,14 +124,12 @@ class ClinicalPrivacyProcessor:
             vocabulary.forget()
         return [results[document.id] for document in documents]
 
-    def _prepare(self, document: ClinicalPrivacyDocument, policy: Policy) -> _Job:
+    def _prepare(self, document: ClinicalPrivacyDocument, policy: Policy, protection: protect.Protection) -> _Job:
         options = document.options
         self._check(document)
         note = Normalised(document.text)
         routing = document.routing or route(note)
         language = policy.language or routing.language
-        # One snapshot serves both the filter and the status, whatever is registered meanwhile.
-        protection = protect.Protection(protect.process_terms() | protect.custom_terms(options.keep_terms))
         # Every warning holds a note back from a release, so that profile raises one only on real doubt.
         lenient = options.profile == "release"
         sure = routing.certain if lenient else routing.reliable
@@ -147,8 +148,10 @@ class ClinicalPrivacyProcessor:
             raise InputError("The text must be a string.")
         if len(document.text) > MAX_CHARACTERS:
             raise InputError(f"The text is longer than {MAX_CHARACTERS:,} characters. Split it into notes.")
-        if not all(0 <= start < end <= len(document.text) for start, end, _ in document.marked):
-            raise InputError("A marked span lies outside the text. Offsets are code points, and the end is exclusive.")
+        if not isinstance(document.known, Known | None) or not isinstance(document.ages, AgeBands):
+            raise InputError("known takes a Known, and ages takes an AgeBands.")
+        if not isinstance(document.marked, Sequence) or not all(_is_span(s, document.text) for s in document.marked):
+            raise InputError("A marked span is (start, end, label), in code points of the text, the end exclusive.")
         if document.reference_date is not None and type(document.reference_date) is not date:
             raise InputError("reference_date must be a date, without a time.")
         if document.options.method == "hash":
@@ -158,7 +161,7 @@ class ClinicalPrivacyProcessor:
             if not isinstance(scope, str) or not scope.strip():
                 raise InputError("The hash method needs a pseudonym_scope on the document.")
         if document.known:
-            document.known.born  # noqa: B018  Raises for a date that cannot be read.
+            document.known.births  # noqa: B018  Raises for a date that cannot be read.
 
     def _finish(self, job: _Job, findings: list[Finding]) -> ClinicalPrivacyResult:
         document, policy, _, note, language, warnings = job
@@ -176,7 +179,8 @@ class ClinicalPrivacyProcessor:
         named = arbitrate.Cover(explicit)
         findings = _unprotected(job, findings, named)
         findings += _unprotected(job, sweep.neighbours(plain, findings, language), named)
-        findings += _unprotected(job, sweep.other_mentions(plain, findings, language, document.options.wide), named)
+        mentions = sweep.other_mentions(plain, findings, language, document.options.wide, policy.labels)
+        findings += _unprotected(job, mentions, named)
         findings = [arbitrate.with_remainder(plain, finding) for finding in findings]
         if policy.roles != ROLES:
             names = arbitrate.merge(plain, (f for f in findings if f.label == "PERSON" and f.detector != "marked"))
@@ -193,6 +197,13 @@ class ClinicalPrivacyProcessor:
         tag = f"{language}-{policy.region}" if policy.region else language
         status: Status = "needs_review" if warnings else "complete"
         return ClinicalPrivacyResult(document.id, status, text, tuple(sorted(warnings)), spans, True, tag)
+
+
+def _is_span(span: object, text: str) -> bool:
+    match span:
+        case (int(start), int(end), str()):
+            return 0 <= start < end <= len(text)
+    return False
 
 
 def _conflicts(job: _Job, name: Finding) -> bool:

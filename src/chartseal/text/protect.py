@@ -36,8 +36,14 @@ def add_protected_terms(terms: Iterable[str]) -> None:
         _process_terms |= custom_terms(terms)
 
 
-def process_terms() -> frozenset[bytes]:
-    return _process_terms
+def snapshot(keep_terms: Iterable[str]) -> "Protection":
+    """The bundled vocabulary, the process's terms as they are now, and a document's own."""
+    return Protection(_process_terms | custom_terms(keep_terms))
+
+
+def is_eponym(plain: bytes, start: int, end: int) -> bool:
+    """Whether a word stands in a bundled clinical term, or is a name that medicine has all but taken over."""
+    return plain[start:end].lower() in wordlists.words("clinical", "eponyms") or _is_bundled(plain, start, end)
 
 
 def custom_terms(terms: Iterable[str]) -> frozenset[bytes]:
@@ -87,7 +93,7 @@ def _is_bundled(plain: bytes, start: int, end: int) -> bool:
             listed = not wordlists.words("clinical", "eponyms").isdisjoint(match[1].split(b"-"))
             if listed and match.start() + offset <= start and end <= match.end() + offset:
                 return True
-    return any(
+    return plain.find(b".", max(0, start - 4), start + 3) >= 0 and any(
         match.start() <= start and end <= match.end() and match[1] in wordlists.words("clinical", "latin")
         for match in _BINOMIAL.finditer(plain, max(0, start - 5), end + 24)
     )

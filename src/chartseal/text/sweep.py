@@ -8,7 +8,8 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 from chartseal.text import wordlists
 from chartseal.text.arbitrate import Cover
 from chartseal.text.labels import Finding
-from chartseal.text.normalise import WORD, is_boundary
+from chartseal.text.normalise import WORD, stands_alone
+from chartseal.text.rules.names import is_announced
 from chartseal.text.vocabulary import is_ordinary
 
 # A doubtful finding is replaced where it stands, but carrying it would multiply a mistake.
@@ -26,7 +27,10 @@ def name_parts(plain: bytes, finding: Finding) -> list[bytes]:
     return [part for part in parts if part.lower() not in skipped or part in (b"Ben", b"Della", b"Al")] or parts
 
 
-def other_mentions(plain: bytes, findings: list[Finding], language: str, wide: bool) -> Iterator[Finding]:
+def other_mentions(
+    plain: bytes, findings: list[Finding], language: str, wide: bool, replaced: frozenset[str]
+) -> Iterator[Finding]:
+    """Those that have not been found, or have been under a label that is not among the `replaced`."""
     sources: dict[bytes, tuple[Finding, bool]] = {}
     for finding in findings:
         if finding.detector == "known" or (finding.score < _CARRIED_FROM and not wide):
@@ -41,24 +45,31 @@ def other_mentions(plain: bytes, findings: list[Finding], language: str, wide: b
             continue
         for value in values:
             first, lower_case = sources.get(value.lower(), (finding, False))
-            sources[value.lower()] = (finding if finding.label == "PERSON" else first, lower_case or value.islower())
+            wins = _keeps_its_label(finding) or first.label not in replaced
+            sources[value.lower()] = (finding if wins else first, lower_case or value.islower())
     if not sources:
         return
-    lower, cover, origins = plain.lower(), Cover(findings), list(sources.values())
+    lower, origins = plain.lower(), list(sources.values())
+    own = {label: Cover(f for f in findings if f.label == label) for label in ("PERSON", "DATE_OF_BIRTH")}
+    cover = Cover(f for f in findings if f.label in replaced or f.label == "DATE")
     automaton = BytesAhoCorasick(list(sources), implementation=Implementation.NoncontiguousNFA)
     for index, start, end in automaton.find_matches_as_indexes(lower, overlapping=True):
         source, lower_case = origins[index]
         if source.label == "PERSON" and end - start > 3 and lower[end : end + 1] == b"s":
             end += 1
-        if not (is_boundary(plain, start) and is_boundary(plain, end)):
-            continue
-        if source.label != "PERSON" and cover.explains(plain, start, end):
+        found = own[source.label] if _keeps_its_label(source) else cover
+        if found.holds(start, end) or not stands_alone(plain, start, end):
             continue
         # `Mr. Walker` does not make a name of `rolling walker`. In a note without capitals, only the context can tell.
         small = plain[start:end].islower() and (not lower_case or _AS_A_WORD.search(lower, max(0, start - 6), start))
         if small and not wide and all(is_ordinary(word, language) for word in plain[start:end].split()):
             continue
         yield Finding(start, end, source.label, source.score, "carried")
+
+
+def _keeps_its_label(source: Finding) -> bool:
+    """A name needs its label for its role and surrogate. A stated birth date must nowhere pass for a visit's."""
+    return source.label == "PERSON" or (source.label == "DATE_OF_BIRTH" and source.detector != "model")
 
 
 def neighbours(plain: bytes, findings: list[Finding], language: str) -> Iterator[Finding]:
@@ -90,6 +101,8 @@ def with_roles(plain: bytes, findings: list[Finding]) -> list[Finding]:
     def resolved(name: Finding) -> Finding:
         claims = [roles.get(part.lower(), set()) for part in name_parts(plain, name)]
         agreed = set.intersection(*claims) if claims else set()
-        return name._replace(role=agreed.pop() if len(agreed) == 1 else None)
+        role = agreed.pop() if len(agreed) == 1 else None
+        # `Mrs. Smith` need not be the `Dr. Smith` of the same note.
+        return name._replace(role=None if role == "clinician" and is_announced(plain, name.start) else role)
 
     return [resolved(finding) if finding.label == "PERSON" and not finding.role else finding for finding in findings]

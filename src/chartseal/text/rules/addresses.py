@@ -75,7 +75,7 @@ RULES = (
     Rule(rf"\b({_WORD},? {_STATE},? {{1,2}}\d{{5}}(?:-\d{{4}})?)\b", _street),
     Rule(r"\b((?:p\.? ?o\.? box|postfach|apartado(?: de correos)?) \d[\d ]{0,8}\d)", _street),
     Rule(rf"\b({_DE_STREET}(?:{_DE_POSTAL})?)", _street),
-    Rule(rf"{_HEADING}\s?:?\s{{1,3}}([a-z][a-z.' -]{{1,50}} ?{_HOUSE}{_DE_POSTAL})", labelled("STREET_ADDRESS")),
+    Rule(rf"{_HEADING}\s?:?\s{{1,3}}([a-z][a-z\d.' -]{{1,50}} ?{_HOUSE}{_DE_POSTAL})", labelled("STREET_ADDRESS")),
     Rule(rf"\b({_ES_STREET})", _street),
     Rule(
         r"\b((?-i:[A-Z][A-Za-z'-]+ (?:Hospitals?|Medical Cent(?:er|re)|Infirmary)))\b",

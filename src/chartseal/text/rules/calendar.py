@@ -15,8 +15,9 @@ _NAME = "(?:" + "|".join(sorted((name.decode() for name in MONTHS), key=len, rev
 _LONG_NAME = "(?:" + "|".join(name.decode() for name in MONTHS if len(name) > 3 and name != b"sept") + "|mai)"
 _ALONE = rf"(?:{_LONG_NAME}|(?-i:May))"
 _WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
-_NTH = rf"(?:{_DAY}(?:st|nd|rd|th)?|{numerals.ORDINAL})"
+_NTH = rf"(?:{_DAY}(?:st|nd|rd|th)?|1o|{numerals.ORDINAL})"
 _AND_YEAR = rf"(?:\.?,?\s{{1,2}}(?:(?:of|del?)\s(?:ano\s)?)?(?:{_YEAR}|'\d\d)\b)"
+_THROUGH = r"(?:-|\s(?:to|through|al)\s)"
 _HOLIDAY = (
     r"christmas(?:\s(?:eve|day))?|xmas|thanksgiving|easter|halloween|hanukkah|passover|yom\skippur|diwali"
     r"|new\syear'?s(?:\s(?:eve|day))?|(?:labor|memorial|independence|boxing|veterans|valentine'?s|mother'?s)\sday"
@@ -118,7 +119,7 @@ RULES = (
         labelled("DATE", lambda plain, start, end: not plain[end : end + 1].isdigit()),
     ),
     Rule(rf"\b({_DAY}(?:\.{_MONTH}\.|/{_DAY}/|-{_DAY}-)\d\d)\b", labelled("DATE", _is_day)),
-    Rule(rf"\b({_MONTH}/{_YEAR}|(?:0[1-9]|1[0-2])[.-]{_YEAR})\b", _date),
+    Rule(rf"\b({_MONTH}/{_YEAR}|(?:0[1-9]|1[0-2])[.-]{_YEAR}|{_YEAR}-(?:0[1-9]|1[0-2]))\b", _date),
     Rule(rf"\b(?:am|vom|bis|seit|ab|den|zum)\s({_DAY}\.{_MONTH}\.)", labelled("DATE", _has_no_unit)),
     Rule(rf"\b({_DAY}\.(?:{_MONTH}\.?)?)\s?(?:-|bis(?:\szum)?|und)\s?{_DAY}\.\s?(?:{_MONTH}\.|{_LONG_NAME})", _date),
     Rule(rf"\b(?:on|since|dated|until|admitted|discharged)\s({_DAY}/{_DAY})\b", labelled("DATE", _is_short_day)),
@@ -126,6 +127,11 @@ RULES = (
         rf"\b({_NTH}(?:\.\s?|\s(?:(?:of|de)\s)?){_NAME}\b{_AND_YEAR}?|{_DAY}[-/]?{_NAME}[-/]?(?:{_YEAR}|\d\d)\b"
         rf"|{_NAME}\.?\s{{1,2}}(?:the\s)?{_NTH}\b{_AND_YEAR}?|{_NAME}{_AND_YEAR}|{_NAME}[-/](?:{_YEAR}|\d\d)\b)",
         labelled("DATE", _is_named_day),
+    ),
+    # The days of a range share one month and year, so neither day can be read, or left, by itself.
+    Rule(
+        rf"\b({_NAME}\.?\s{_DAY}{_THROUGH}{_DAY},\s{_YEAR}|{_DAY}{_THROUGH}{_DAY}\s(?:de\s)?{_LONG_NAME}{_AND_YEAR}?)\b",
+        _date,
     ),
     Rule(
         rf"\b(?:in|since|until|early|late|mid|im|seit|ab|bis|anfang|mitte|ende|en|desde|hasta)[\s-]({_ALONE})\b",

@@ -94,7 +94,7 @@ RULES = (
         rf"\n?\d{{4}}{_EXTENSION})",
         labelled("PHONE", _is_phone),
     ),
-    Rule(r"(?:^|[^\w.,/-])((?:\+ ?|\(?0|\(0 )\d(?:[ ()/-]{0,3}\d){7,15})", labelled("PHONE", _is_long_phone)),
+    Rule(r"(?:^|[^\w.,/:-]|\D:)((?:\+ ?|\(?0|\(0 )\d(?:[ ()/-]{0,3}\d){7,15})", labelled("PHONE", _is_long_phone)),
     Rule(r"(?:^|[^\w.,/-])([6-9]\d\d(?: \d{3} \d{3}|(?: \d\d){3}))\b", _read_spanish_phone),
     Rule(rf"\b(?:{_PHONE_CUE}){_LINK}({_DIALLED}{_EXTENSION})", labelled("PHONE", _is_cued_phone)),
     Rule(
