@@ -76,6 +76,12 @@ def test_a_row_can_carry_what_is_known():
     assert misspelt["status"] == "failed"
 
 
+def test_a_reference_date_may_be_spelled_in_any_way_that_has_one_reading():
+    days = ["2021-04-14T08:00:00Z", "14.04.2021", "04/14/2021", "14/04/21", "2021/04/14", "14-Apr-2021"]
+    rows = ({"text": "Seen on 2021-04-17.", "reference_date": day} for day in [*days, "03/04/2021", "April 2021"])
+    assert [row["text"] for row in rows_of(scrubbed(json_lines(*rows)))] == ["Seen on [DATE:+3d]."] * 6 + [None] * 2
+
+
 def test_json_lines_as_windows_saves_them(tmp_path):
     data = b"\xef\xbb\xbf" + json_lines({"ID": "a", "Text": NOTE}).replace(b"}\n", b"}\r\n\r\n")
     (tmp_path / "in.jsonl.gz").write_bytes(gzip.compress(data))
@@ -123,6 +129,43 @@ def test_a_folder_is_mirrored_without_what_cannot_be_read(tmp_path):
             scrub(tmp_path / "in", tmp_path / out)
 
 
+def test_a_file_is_recognised_alike_alone_and_in_a_folder(tmp_path):
+    (source := tmp_path / "in").mkdir()
+    for name in ("export", "export.json"):
+        (source / name).write_bytes(b"\r\n" + json_lines({"text": NOTE, "name": "Müller"}))
+    (source / "a.txt").write_bytes(NOTE.encode())
+    (source / "a.txt.gz").write_bytes(gzip.compress(NOTE.encode()))
+    scrub(source, out := tmp_path / "out")
+    for name in ("export", "export.json"):
+        assert (out / name).read_bytes() == scrubbed((source / name).read_bytes())
+        assert [row["text"] for row in rows_of((out / name).read_bytes())] == [CLEAN]
+    assert gzip.decompress((out / "a.txt.gz").read_bytes()) == (out / "a.txt").read_bytes() == CLEAN.encode()
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_not_taken_for_a_note(indent):
+    with pytest.raises(InputError, match="a JSON array"):
+        scrubbed(json.dumps([{"text": "Frau Müller"}], indent=indent).encode())
+
+
+def test_naming_a_column_makes_a_table_of_a_text_file(tmp_path):
+    (source := tmp_path / "export.txt").write_text("Ward\tBody\nStone\tMRN 48820317\n")
+    scrub(source, out := io.BytesIO(), columns=Columns("body"))
+    assert [row["text"] for row in rows_of(out.getvalue())] == ["MRN [ID]"]
+    with pytest.raises(InputError, match="--format table"):
+        scrubbed(source.read_bytes(), columns=Columns("body"))
+
+
+def test_a_given_name_is_found_in_text(cli):
+    assert cli("scrub", "-", "--name", "Al Stone", input="a kidney stone").stdout == "a kidney [NAME]"
+
+
+def test_the_key_file_is_never_overwritten(cli, tmp_path):
+    (key := tmp_path / "key").write_bytes(b"k" * 32)
+    cli("scrub", "-", "--key-file", key, "--out", key, input=NOTE, status=2)
+    assert key.read_bytes() == b"k" * 32
+
+
 def test_workers_do_not_change_the_output(monkeypatch):
     monkeypatch.setattr(scrub_module, "_CHARACTERS_A_TASK", 300)
     data = json_lines(*({"id": number, "text": f"{NOTE} Dose {number} mg."} for number in range(40)))
@@ -136,6 +179,7 @@ def test_workers_do_not_change_the_output(monkeypatch):
         (json_lines({"body": NOTE}), [], "no key 'text'"),
         (json_lines({"text": NOTE}), ["--method", "hash"], "--key-file"),
         (json_lines({"text": NOTE}), ["--keep", "text"], "--keep cannot"),
+        (b"", ["--text-model", "mine"], "for a recording"),
         (b"", ["--model", "absent"], "not a model's folder"),
     ],
 )

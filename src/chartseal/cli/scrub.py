@@ -40,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scope", metavar="NAME", help="for hash: pseudonyms agree only within one scope")
     add("--categories", type=_names, metavar="A,B", help="replace these categories, not the profile's")
     add("--roles", type=_names, metavar="ROLE", help="replace only the names of the patient, or of the clinician")
+    add("--name", action="append", default=[], help="a name to find in every note, or in a recording; repeatable")
     add("--keep-term", action="append", default=[], metavar="TERM", help="a clinical term to protect; repeatable")
 
     add = parser.add_argument_group("the recogniser").add_argument
@@ -62,13 +63,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "For DICOM, files that are scrubbed with one --key-file keep their UIDs and dates in step.",
     ).add_argument
     add("--transcript", type=Path, metavar="FILE", help="also write a recording's scrubbed transcript")
-    add("--name", action="append", default=[], help="a name to find in a recording by its sound; repeatable")
     add("--text-model", metavar="M", help="the recogniser for a recording's transcript")
 
 
 def run(args: argparse.Namespace) -> Outcome:
     from chartseal.sources.signatures import HEAD_BYTES, medium_of
 
+    outputs = [path.resolve() for path in (args.out, args.view, args.transcript) if path]
+    if args.key_file and args.key_file.resolve() in outputs:
+        raise InputError("An output would overwrite the key file. Give it a name of its own.")
     if args.source.is_file() and not args.format:
         with args.source.open("rb") as file:
             medium = medium_of(file.read(HEAD_BYTES), args.source.suffix.lower())
@@ -91,6 +94,8 @@ def _scrub_text(args: argparse.Namespace) -> Outcome:
         raise InputError("--unsafe-originals changes only the page of --view. Give --view FILE too.")
     if args.view and args.view.resolve() in (args.source.resolve(), args.out.resolve()):
         raise InputError("--view would overwrite the input or the output. Give it a name of its own.")
+    if args.transcript or args.text_model:
+        raise InputError("--transcript and --text-model are for a recording. For text, give --out and --model.")
     view, progress = View(args.unsafe_originals), _Progress()
 
     def each(note: "Note", result: "ClinicalPrivacyResult") -> None:
@@ -103,6 +108,7 @@ def _scrub_text(args: argparse.Namespace) -> Outcome:
         sys.stdout.buffer if piped else args.out,
         _options(args),
         _engine(args),
+        names=tuple(args.name),
         columns=Columns(args.text_column, args.id_column, tuple(args.keep)),
         source_format=args.format,
         workers=args.workers,

@@ -4,16 +4,20 @@ import codecs
 import gzip
 import itertools
 import json
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, cast
 
 from chartseal import atomic
 from chartseal.errors import InputError
+from chartseal.text import dates
 from chartseal.text.document import ClinicalPrivacyResult
+from chartseal.text.normalise import fold
 from chartseal.text.processor import MAX_CHARACTERS
 
 Format = Literal["text", "jsonl", "table"]
@@ -21,6 +25,7 @@ Format = Literal["text", "jsonl", "table"]
 _FORMATS: dict[str, Format] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".json": "jsonl",
     ".csv": "table",
     ".tsv": "table",
     ".parquet": "table",
@@ -30,6 +35,7 @@ _RESULT_FIELDS = ("id", "status", "text", "warnings", "spans")
 # A character takes at most 4 bytes in UTF-8.
 _MAX_BYTES = 4 * MAX_CHARACTERS
 _NOT_TEXT = (b"%PDF-", b"{\\rtf", b"PK\x03\x04")
+_JSON_START = re.compile(rb'\s*(?:\[\s*$|\[?\s*\{\s*(?:"|$))')
 _ROWS_A_BATCH = 2048
 
 
@@ -65,11 +71,15 @@ def named_format(path: Path) -> Format | None:
     return _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def sniff(first_line: bytes) -> Format:
-    """For input whose name does not say. A note that merely opens with a brace is still text."""
-    if first_line.startswith(b"PAR1"):
-        return "table"
-    return "jsonl" if _object(first_line) else "text"
+def sniff(content: Iterator[bytes]) -> tuple[Format, Iterator[bytes]]:
+    """For input whose name does not say, with its lines again. JSON is never read as text: its escapes hide names."""
+    seen, first = [], b""
+    for line in content:
+        seen.append(line)
+        if first := line.removeprefix(codecs.BOM_UTF8).strip():
+            break
+    kind: Format = "table" if first.startswith(b"PAR1\x15") else "jsonl" if _JSON_START.match(first) else "text"
+    return kind, itertools.chain(seen, content)
 
 
 def _object(line: bytes) -> dict[str, Any] | None:
@@ -124,7 +134,9 @@ def read_json_lines(content: Iterable[bytes], name: str, columns: Columns) -> It
         if not line.removeprefix(codecs.BOM_UTF8).strip():
             continue
         if (given := _object(line)) is None:
-            raise InputError(f"{name}, line {number}: this is not one whole JSON object in UTF-8.")
+            array = line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+            fault = "a JSON array" if array else "not one whole JSON object in UTF-8"
+            raise InputError(f"{name}, line {number}: this is {fault}. Save it as JSON Lines, with one object a line.")
         row = {key.strip().lower(): value for key, value in given.items()}
         seen_text = seen_text or columns.text.lower() in row
         if not seen_text:
@@ -149,6 +161,18 @@ def read_table(source: Path | IO[bytes], name: str, columns: Columns) -> Iterato
             for row in batch.to_pylist():
                 kept = tuple(row[column] for column in columns.keep)
                 yield Note(row[ids], row["text"], row["lang"], row["reference_date"], None, kept)
+
+
+def reference_date(given: object) -> date | None:
+    """A whole day, in any spelling that has one reading. A spreadsheet respells the dates that it saves."""
+    if not given:
+        return None
+    with suppress(ValueError):
+        return date.fromisoformat(str(given)[:10])
+    match dates.only(dates.readings(fold(str(given)), None, dates.PIVOT)):
+        case (int(year), int(month), int(day), _):
+            return date(year, month, day)
+    raise InputError("`reference_date` is not one day beyond doubt. Write it as YYYY-MM-DD.")
 
 
 def record(note: Note, result: ClinicalPrivacyResult, keep: Sequence[str]) -> dict[str, object]:

@@ -1,20 +1,21 @@
 """Scrub a file, a folder or a stream, on every core, in the input's order and in bounded memory."""
 
+import gzip
 import itertools
+import os
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields, replace
-from datetime import date
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
-from chartseal import parallel
+from chartseal import atomic, parallel
 from chartseal.errors import InputError
 from chartseal.text import notes, policy
 from chartseal.text.document import ClinicalPrivacyDocument, ClinicalPrivacyOptions, ClinicalPrivacyResult
@@ -68,12 +69,16 @@ def scrub(
     options: ClinicalPrivacyOptions | None = None,
     engine: Engine | None = None,
     *,
+    names: tuple[str, ...] = (),
     columns: Columns | None = None,
     source_format: Format | None = None,
     workers: int | None = None,
     each: Callable[[Note, ClinicalPrivacyResult], object] | None = None,
 ) -> Summary:
-    """What `chartseal scrub` does. The default profile is `release`. `each` sees every note with its result."""
+    """What `chartseal scrub` does. The default profile is `release`.
+
+    `names` are known names for every note. `each` sees every note with its result.
+    """
     options, engine = options or ClinicalPrivacyOptions(profile="release"), engine or Engine()
     policy.resolve(options)
     if options.method == "hash" and not (engine.pseudonym_key and options.pseudonym_scope):
@@ -83,7 +88,8 @@ def scrub(
         if outside.is_relative_to(inside) or (out.exists() and source.exists() and out.samefile(source)):
             raise InputError(f"{out} would overwrite the input or lie inside it. Choose another place for the output.")
     with ExitStack() as stack:
-        run = _Run(options, engine, columns or Columns(), source_format, parallel.worker_count(workers), each, stack)
+        count = parallel.worker_count(workers)
+        run = _Run(options, engine, names, columns or Columns(), source_format, count, each, stack)
         if isinstance(source, Path) and source.is_dir():
             run.folder(source, out)
         else:
@@ -95,6 +101,7 @@ def scrub(
 class _Run:
     options: ClinicalPrivacyOptions
     engine: Engine
+    names: tuple[str, ...] = field(repr=False)
     columns: Columns
     source_format: Format | None
     workers: int
@@ -113,14 +120,18 @@ class _Run:
             content = notes.lines(
                 opened.enter_context(notes.open_notes(source)) if isinstance(source, Path) else source, name
             )
-            first = next(content, b"")
-            content, kind = itertools.chain([first], content), kind or notes.sniff(first)
+            if kind is None:
+                kind, content = notes.sniff(content)
+                # Read as one text, a table would keep the columns that the caller expects to be dropped.
+                kind = "table" if kind == "text" and self.columns != Columns() else kind
             if kind == "jsonl":
                 self._write(notes.read_json_lines(content, name, self.columns), out)
-            elif kind == "table" and isinstance(source, Path):
+            elif kind == "text":
+                self._one_text(notes.read_text(content, name), out)
+            elif isinstance(source, Path):
                 self._write(notes.read_table(source, name, self.columns), out)
             else:
-                self._one_text(notes.read_text(content, name), out)
+                raise InputError("To read a table from standard input, give --format table.")
 
     def _one_text(self, note: Note, out: Path | IO[bytes]) -> None:
         if note.unreadable:
@@ -136,18 +147,14 @@ class _Run:
 
     def folder(self, source: Path, out: Path | IO[bytes]) -> None:
         """Into a folder, each file keeps its name and format. Into a table, each note is a row."""
-        paths = sorted(
-            path
-            for path in source.rglob("*")
-            if path.is_file() and not any(part.startswith(".") for part in path.relative_to(source).parts)
-        )
+        paths = sorted(_files(source))
         if not paths:
             raise InputError(f"{source} holds no files.")
-        kinds = {path: self.source_format or notes.named_format(path) or "text" for path in paths}
+        kinds = {path: self.source_format or notes.named_format(path) or _sniffed(path) for path in paths}
         if not isinstance(out, Path) or notes.named_format(out):
             self._write((note for path in paths for note in self._read(source, path, kinds[path])), out)
             return
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        if atomic.is_taken(out):
             raise InputError(f"{out} exists and is not an empty folder. Choose a new one.")
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".writing-") as temporary:
@@ -155,9 +162,9 @@ class _Run:
             texts = (note for path in paths if kinds[path] == "text" for note in self._read(source, path, "text"))
             for note, result in self._scrubbed(texts):
                 if result.text is not None:
-                    (target := staging / str(note.id).removesuffix(".gz")).parent.mkdir(parents=True, exist_ok=True)
-                    with target.open("xb") as file:
-                        file.write(result.text.encode())
+                    (target := staging / str(note.id)).parent.mkdir(parents=True, exist_ok=True)
+                    data = result.text.encode()
+                    target.write_bytes(gzip.compress(data, 6, mtime=0) if target.suffix.lower() == ".gz" else data)
             for path in (path for path in paths if kinds[path] != "text"):
                 self._write(self._read(source, path, kinds[path]), staging / path.relative_to(source))
             staging.replace(out)
@@ -192,7 +199,7 @@ class _Run:
         def tasks() -> Iterator[_Task]:
             for chunk in itertools.chain((first.pop(0) for _ in range(len(first))), chunks):
                 waiting.append(chunk)
-                yield _Task(self.engine, 1 if self.executor else self.workers, self.options, chunk)
+                yield _Task(self.engine, 1 if self.executor else self.workers, self.options, self.names, chunk)
 
         for results in parallel.ordered_map(_process, tasks(), self.executor, self.workers):
             for note, result in zip(waiting.popleft(), results, strict=True):
@@ -200,6 +207,21 @@ class _Run:
                 if self.each:
                     self.each(note, result)
                 yield note, result
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """Unlike `rglob`, this does not pass over a folder that cannot be read."""
+    with os.scandir(folder) as entries:
+        for entry in (entry for entry in entries if not entry.name.startswith(".")):
+            if entry.is_dir():
+                yield from _files(Path(entry.path))
+            elif entry.is_file():
+                yield Path(entry.path)
+
+
+def _sniffed(path: Path) -> Format:
+    with notes.open_notes(path) as file:
+        return notes.sniff(notes.lines(file, str(path)))[0]
 
 
 def _chunks(inputs: Iterable[Note]) -> Iterator[list[Note]]:
@@ -220,6 +242,7 @@ class _Task:
     engine: Engine
     threads: int
     options: ClinicalPrivacyOptions
+    names: tuple[str, ...] = field(repr=False)
     notes: list[Note]
 
 
@@ -244,7 +267,7 @@ def _process(task: _Task) -> list[ClinicalPrivacyResult]:
             options = languages.get(language) or languages.setdefault(
                 language, replace(task.options, language=language)
             )
-            known, reference = _known(note.known, patients), _reference_date(note.reference_date)
+            known, reference = _known(note.known, task.names, patients), notes.reference_date(note.reference_date)
             documents.append(ClinicalPrivacyDocument(str(place), note.text, options, known, reference))
         except InputError as error:
             results[str(place)] = ClinicalPrivacyResult.failed(str(place), "invalid_input", str(error))
@@ -252,21 +275,15 @@ def _process(task: _Task) -> list[ClinicalPrivacyResult]:
     return [results[str(place)] for place in range(len(task.notes))]
 
 
-def _known(given: object, patients: dict[str, Known]) -> Known | None:
-    if not given:
+def _known(given: object, names: tuple[str, ...], patients: dict[str, Known]) -> Known | None:
+    if not given and not names:
         return None
     if (spelled := repr(given)) not in patients:
         try:
             # A misspelt key would leave its values in the note, so it is an error.
-            patients[spelled] = Known(**msgspec.convert(given, dict[str, tuple[str, ...]]))
+            known = Known(**msgspec.convert(given or {}, dict[str, tuple[str, ...]]))
+            patients[spelled] = replace(known, names=known.names + names)
         except (msgspec.ValidationError, TypeError):
             keys = ", ".join(known.name for known in fields(Known))
             raise InputError(f"`known` must be an object with lists of strings under: {keys}.") from None
     return patients[spelled]
-
-
-def _reference_date(given: object) -> date | None:
-    try:
-        return date.fromisoformat(str(given)[:10]) if given else None
-    except ValueError:
-        raise InputError("`reference_date` must be written as YYYY-MM-DD.") from None
