@@ -22,6 +22,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         Path(partial).unlink(missing_ok=True)
 
 
+def is_taken(folder: Path) -> bool:
+    """Whether anything but an empty folder lies there. An output never replaces it."""
+    return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+
+
 def write(path: Path, content: bytes, *, public: bool = False) -> None:
     with replacing(path) as file:
         file.write(content)

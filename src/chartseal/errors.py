@@ -1,5 +1,7 @@
 """Errors, named for what the caller can do. A message says what, where and what to try, and never quotes a value."""
 
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,8 +22,26 @@ class UnfinishedError(ChartsealError):
     """Run the same command again: what was finished is kept. Exit 2."""
 
 
+class BusyError(UnfinishedError):
+    """Another command holds the lock. Run this one again when that has ended. Exit 2."""
+
+
 class MissingExtraError(ChartsealError):
     """Install the named extra. Exit 2."""
+
+
+def missing_extra(extra: str, module: str | None) -> MissingExtraError:
+    """The command names this interpreter, whose pip has chartseal already and fetches only what the extra adds."""
+    install = f'{shlex.quote(sys.executable)} -m pip install "chartseal[{extra}]"'
+    return MissingExtraError(f"This needs the '{extra}' extra ({module} is missing). Run: {install}")
+
+
+def unforeseen(error: Exception) -> str:
+    """Its message may quote a record, so this gives only its type and place."""
+    import traceback
+
+    place = "".join(traceback.format_tb(error.__traceback__))
+    return f"Internal error ({type(error).__name__}). Please report it with these lines:\n{place}"
 
 
 @contextmanager
@@ -30,7 +50,4 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"This needs the '{extra}' extra ({error.name} is missing). "
-            f'In a clone of chartseal, run: pip install ".[{extra}]"'
-        ) from None
+        raise missing_extra(extra, error.name) from None

@@ -180,9 +180,11 @@ def test_postgresql_is_read_by_a_role_that_can_only_read(plain, postgres):
 
     with pytest.raises(InputError, match="hospital_events: no column for user_id"):
         refresh(plain, reader)
-    with pytest.raises(UnfinishedError, match="password authentication failed") as raised:
+    with pytest.raises(UnfinishedError, match="refused the user or the password") as raised:
         refresh(plain, reader.replace("reads", "Secret"))
-    assert "Secret" not in str(raised.value) + str(query(plain, "SELECT * FROM ml_refresh_log"))
+    with pytest.raises(UnfinishedError, match="no such database") as misplaced:
+        refresh(plain, reader + "Secret")
+    assert "Secret" not in str(raised.value) + str(misplaced.value) + str(query(plain, "SELECT * FROM ml_refresh_log"))
 
 
 def consultations(workspace, folder, patients):

@@ -10,7 +10,8 @@ import pytest
 from chartseal import InputError, RefusedError, corpus
 from chartseal.corpus import governance, refreshing
 from chartseal.corpus.store import versions
-from chartseal.corpus.store.access import BusyError, opened
+from chartseal.corpus.store.access import opened
+from chartseal.errors import BusyError
 from tests.corpus.support import TENANT, crowd, gold, paths, query, refresh, session, silver, staff, ward, write
 
 

@@ -9,6 +9,7 @@ from chartseal import InputError, Workspace, corpus
 from chartseal.errors import UnfinishedError
 from tests.conftest import library, unavailable
 from tests.corpus.support import TENANT, everything_in, refresh, silver, ward
+from tests.services import PASSWORD
 
 psycopg = library("psycopg")
 Denied = psycopg.errors.InsufficientPrivilege
@@ -112,6 +113,29 @@ def test_the_hnsw_index_finds_a_small_version_among_many_other_rows(version, pla
         [str([1] * 384)],
     )
     assert "llm_embeddings_embedding_idx" in str(plan.fetchall())
+
+
+def test_a_hosted_server_with_no_superuser_and_pgvector_in_its_own_schema(store_url, db, workspace, toy_model):
+    # Roles belong to the whole server, and the administrator must be the one to make this one.
+    db.execute("""
+        DO $$ BEGIN ALTER ROLE chartseal_service RENAME TO put_aside; EXCEPTION WHEN undefined_object THEN END $$""")
+    try:
+        db.execute(f"CREATE ROLE administrator LOGIN CREATEROLE PASSWORD '{PASSWORD}'")
+        db.execute(f"ALTER DATABASE {db.info.dbname} OWNER TO administrator")
+        db.execute("CREATE SCHEMA extensions AUTHORIZATION administrator; CREATE EXTENSION vector SCHEMA extensions")
+        url = store_url.replace(f"postgres:{PASSWORD}", "administrator")
+        (workspace.path / "corpus.toml").write_text(f'[store]\nurl = "{url}"')
+        corpus.set_consent(TENANT, workspace, enabled=True, by="Olu")
+        events = ward(workspace)
+        name = refresh(workspace, events).version
+        corpus.export(name, workspace, format="rag", model=toy_model)
+        assert corpus.search(name, "labs", workspace)
+        assert corpus.erase(workspace, user=events[0]["user_id"]).successors
+    finally:
+        db.execute("""
+            DO $$ BEGIN ALTER ROLE chartseal_service RENAME TO hosted; EXCEPTION WHEN undefined_object THEN END $$;
+            DO $$ BEGIN ALTER ROLE put_aside RENAME TO chartseal_service; EXCEPTION WHEN undefined_object THEN END $$
+        """)
 
 
 def test_a_store_serves_one_workspace_and_one_format(store_url, plain, db, tmp_path):

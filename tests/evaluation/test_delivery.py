@@ -50,7 +50,7 @@ def delivered(built, tmp_path_factory):
     return store, task.task_id, delivery.deliver(store, folder / "delivery").release
 
 
-def test_delivery_is_refused_at_every_unfinished_step(site, tmp_path):
+def test_delivery_is_refused_at_every_unfinished_step(site, tmp_path, cli):
     store, out = site.store, tmp_path / "out"
     task, other, _ = seeded(store, site.release, 3)
 
@@ -66,6 +66,8 @@ def test_delivery_is_refused_at_every_unfinished_step(site, tmp_path):
     refused("wait for raters")
     grade(store)
     refused("under alpha 0.67")
+    waiting = cli("eval", "tasks", "--as", "cat", "--state", "grade", "--workspace", site.workspace.path).stdout
+    assert task.task_id in waiting and "main" not in waiting
     rulings.rule(store, task.task_id, "cat", task.version, "i4", "uphold", "Clear enough.")
     life.author(store, other.task_id, "ann", 0, CONTENT)
     refused("adversarial review")

@@ -61,6 +61,17 @@ def test_the_command_prints_the_fixed_shape_and_a_report(cli, files, tmp_path):
     assert "<script" not in page and page.count("<svg") == 4
 
 
+@pytest.mark.parametrize("breakdown", ["split", "specialty", "language"])
+def test_each_figure_is_given_again_for_each_group(scored, breakdown):
+    tasks = [task("1", **{breakdown: "one"}), task("2", **{breakdown: "two"})]
+    model = scored(tasks, judged("1", x="100") + judged("2", x="111")).models["m"]
+    found = {
+        name: (each.score.mean, each.unsafe_rate.mean, each.failure_modes["CAL"].mean)
+        for name, each in getattr(model, f"by_{breakdown}").items()
+    }
+    assert found == {"one": (0.8, 0, 1), "two": (0, 1, 0)}
+
+
 def test_an_undecided_response_is_unscored_and_never_harmless(scored):
     judgements = [
         *judged("whole", x="110", y="110"),

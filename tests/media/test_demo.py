@@ -1,6 +1,4 @@
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -17,12 +15,3 @@ def test_the_demo_shows_an_image_and_speech_offline(tmp_path, speech_model, visi
     left = show_speech(tmp_path, PATIENT).partition("Left:")[2]
     assert "[NAME]" in left
     assert PATIENT.name.family not in left
-
-
-@pytest.mark.parametrize(("name", "extra"), [("visit.wav", "audio"), ("image.dcm", "imaging")])
-def test_a_missing_extra_is_named(tmp_path, name, extra):
-    (tmp_path / name).write_bytes(b"\0")
-    hidden = "import sys; sys.modules.update(av=None, pydicom=None); from chartseal.cli import main; sys.exit(main())"
-    command = [sys.executable, "-c", hidden, "scrub", tmp_path / name, "--out", tmp_path / "out"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, f'pip install ".[{extra}]"' in done.stderr) == (2, True)

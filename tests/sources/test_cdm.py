@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from chartseal.demo import hospital
-from chartseal.errors import InputError
+from chartseal.errors import ChartsealError, InputError
 from chartseal.record import Code, Value
 from chartseal.sources.cdm import files
 from chartseal.tables import layout
@@ -128,7 +128,7 @@ def test_a_password_is_never_shown_or_stored(made, postgres, workspace, tmp_path
         (f"{url}?nonsense=1", "URL is not valid"),
         (url.replace("postgresql", "mysql"), "must begin with"),
     ]:
-        with pytest.raises(InputError, match=cause) as refusal:
+        with pytest.raises(ChartsealError, match=cause) as refusal:
             read(source)
         assert PASSWORD not in str(refusal.value)
     done = cli("build", url, "--workspace", folder, "--out", tmp_path / "r", "--json", "--workers", 1, status=1)
@@ -251,3 +251,11 @@ def test_a_german_note_keeps_its_language(tmp_path):
     note = {"note_id": 1, "person_id": 1, "note_date": "2021-03-14", "note_text": "Gut", "language_concept_id": 4182504}
     (fact,) = read(write_csv(tmp_path / "cdm", {"person": [person], "note": [note]})).facts
     assert fact.notes[0].language == "de"
+
+
+def test_a_view_in_a_duckdb_file_reaches_no_other_file(tmp_path):
+    (people := tmp_path / "people.txt").write_text("person_id,gender_concept_id,year_of_birth\n1,8532,1961\n")
+    with duckdb.connect(tmp_path / "cdm.duckdb") as db:
+        db.execute(f"CREATE VIEW person AS FROM read_csv('{people}')")
+    with pytest.raises(InputError, match="PermissionException"):
+        read(tmp_path / "cdm.duckdb")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from chartseal import atomic
 from chartseal.build import exposure, report
 from chartseal.build.intake import Intake, Shards
 from chartseal.build.normalised import Summary
@@ -78,7 +79,7 @@ class _Totals:
 
 
 def check_destination(out: Path, sources: Sequence[str | Path] = ()) -> None:
-    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
+    if out.is_symlink() or atomic.is_taken(out):
         raise InputError(f"{out} already exists, and a release is never overwritten. Choose a new folder.")
     if any(out.resolve().is_relative_to(Path(source).resolve()) for source in sources if not is_url(source)):
         raise InputError(f"{out} lies inside a source, where the next build would read it. Choose another folder.")

@@ -7,11 +7,11 @@ import argparse
 import importlib
 import os
 import sys
-import traceback
 from collections.abc import Sequence
+from typing import NoReturn
 
 from chartseal.cli.outcome import Outcome, add_json
-from chartseal.errors import ChartsealError, RefusedError
+from chartseal.errors import ChartsealError, RefusedError, unforeseen
 
 VERBS = {
     "demo": "generate a small hospital, then audit, build and verify its release",
@@ -51,22 +51,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ChartsealError as error:
         return _fail(args, str(error), 2)
     except OSError as error:
-        return _fail(args, f"{error.filename or 'system'}: {error.strerror or type(error).__name__}.", 2)
+        advice = " Name a file in it." * isinstance(error, IsADirectoryError)
+        return _fail(args, f"{error.filename or 'system'}: {error.strerror or type(error).__name__}.{advice}", 2)
     except KeyboardInterrupt:
         return _fail(args, "Interrupted.", 130)
     except Exception as error:
-        # An unforeseen error's message may quote a record, so only its type and place are shown.
-        place = "".join(traceback.format_tb(error.__traceback__))
-        return _fail(args, f"Internal error ({type(error).__name__}). Please report it with these lines:\n{place}", 2)
-    if args.json:
-        _print_json(outcome.facts)
-    elif outcome.text:
-        print(outcome.text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        return _fail(args, unforeseen(error), 2)
+    try:
+        if args.json:
+            _print_json(outcome.facts)
+        elif outcome.text:
+            print(outcome.text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
+    except BrokenPipeError:  # As with `| head`. The work is done, and Python must not try to flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0 if outcome.ok else 1
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            if "--json" in argv:
+                _print_json({"ok": False, "error": message})
+            # Whoever has not chosen a verb or an action yet needs the list of them.
+            if self._subparsers and message.startswith("the following arguments are required"):
+                self.exit(2, self.format_help())
+            super().error(message)
+
+    parser = Parser(
         prog="chartseal", description="De-identified training and evaluation data that the recipient can verify."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")

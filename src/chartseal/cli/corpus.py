@@ -1,13 +1,13 @@
 import argparse
 import importlib
 import runpy
-from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chartseal.cli.outcome import Outcome, add_action, add_workspace
 from chartseal.cli.unlock import open_workspace
+from chartseal.columns import aligned
 from chartseal.errors import InputError
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def _list(args: argparse.Namespace) -> Outcome:
         (each.version, f"{each.rows:,} rows", each.owner, f"purged ({each.purge.reason})" if each.purge else "frozen")
         for each in listed
     ]
-    return Outcome({"versions": listed}, _table(rows) or "There are no versions. Run `chartseal corpus refresh`.")
+    return Outcome({"versions": listed}, aligned(rows) or "There are no versions. Run `chartseal corpus refresh`.")
 
 
 def _show(args: argparse.Namespace) -> Outcome:
@@ -185,7 +185,7 @@ def _search(args: argparse.Namespace) -> Outcome:
     from chartseal.corpus import search
 
     matches = search(args.version, args.query, open_workspace(args), count=args.n)
-    return Outcome({"matches": matches}, _table((f"{match.similarity:.3f}", match.text) for match in matches))
+    return Outcome({"matches": matches}, aligned((f"{match.similarity:.3f}", match.text) for match in matches))
 
 
 def _evaluate(args: argparse.Namespace) -> Outcome:
@@ -233,12 +233,12 @@ def _log(args: argparse.Namespace) -> Outcome:
             (timestamp(c.approved_at), c.tenant, f"in: {as_json(c.scope)}" if c.enabled else "out", c.approved_by)
             for c in history
         ]
-        return Outcome({"consents": history}, _table(rows) or "No tenant has opted in.")
+        return Outcome({"consents": history}, aligned(rows) or "No tenant has opted in.")
     entries = access_log(open_workspace(args), last=max(args.n, 1))
     lines = [
         (timestamp(e.at), e.actor, e.action, e.version or "", as_json(e.detail) if e.detail else "") for e in entries
     ]
-    return Outcome({"entries": entries}, _table(lines))
+    return Outcome({"entries": entries}, aligned(lines))
 
 
 def _purged(purged: "Purged") -> list[str]:
@@ -247,9 +247,3 @@ def _purged(purged: "Purged") -> list[str]:
         missing = f"The export at {each.location} was no longer there. If it was moved, delete it yourself."
         lines.append(missing if each.state == "missing" else f"Deleted the export at {each.location}.")
     return lines + ["Tell whoever holds a copy to delete it."] * bool(purged.exports)
-
-
-def _table(rows: Iterable[Sequence[str]]) -> str:
-    rows = list(rows)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

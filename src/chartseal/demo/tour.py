@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from chartseal import atomic
 from chartseal.build.audit import Scored, audit_sample, audit_score
 from chartseal.build.marks import read_marked
 from chartseal.build.pipeline import build
@@ -44,7 +45,7 @@ class Tour(Struct, frozen=True):
 
 def demo(folder: str | Path) -> Tour:
     folder = Path(folder)
-    if folder.exists() and any(folder.iterdir()):
+    if atomic.is_taken(folder):
         raise InputError(f"{folder} is not empty. Delete it, or name another folder: `chartseal demo DIR`.")
     patients = list(hospital.patients(PATIENTS))
     notes = {visit.id: note(patient, visit) for patient in patients for visit in patient.visits}

@@ -17,7 +17,9 @@ from chartseal.release.tasks import Credential
 GENERAL = "general"
 """The specialty of a seed that any clinician may author."""
 
-_HANDLE = re.compile(r"[\w.@+-]{1,100}")
+HANDLE = re.compile(r"[\w.@+-]{1,100}")
+"""It is also the name that they sign in with."""
+
 _MAX_TEXT = 200
 
 
@@ -190,7 +192,7 @@ def _tidy(clinician: Clinician) -> Clinician:
         for field, text in texts.items()
         if not (re.search(r"[^\W_]", text) and text.isprintable() and len(text) <= _MAX_TEXT)
     }
-    if not _HANDLE.fullmatch(tidy.handle):
+    if not HANDLE.fullmatch(tidy.handle):
         faults["handle"] = "Use up to 100 letters, digits and . @ + - _"
     if not all(re.fullmatch("[a-z]{2,3}", language) for language in tidy.languages):
         faults["languages"] = "Use language codes, such as en or de."

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from chartseal import atomic
 from chartseal.errors import InputError, RefusedError
 from chartseal.evaluation import clinicians, results, scores, settling, tasks
 from chartseal.evaluation.store import Store
@@ -57,7 +58,7 @@ def deliver(
     """Raises RefusedError while any task is unfinished, unless `finished_only` leaves those for a later delivery."""
     out, workspace = Path(out), store.workspace
     time, licence = datetime.fromisoformat(timestamp(release_time or store.clock())), workspace.policy.licence.reference
-    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
+    if out.is_symlink() or atomic.is_taken(out):
         raise InputError(f"{out} already exists, and a delivery is never overwritten. Choose a new folder.")
     workspace.check_trusted("system", time)
     with workspace.exclusive():

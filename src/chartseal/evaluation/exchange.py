@@ -48,7 +48,7 @@ def add_tasks(store: "Store", imported: Sequence[Task], *, public: bool = False)
 def export(results: Results, folder: Path | str, form: Format = "jsonl") -> list[Path]:
     """Write into a new or empty folder, and return the files."""
     folder = Path(folder)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if atomic.is_taken(folder):
         raise InputError(f"{folder} is not an empty folder. Choose a new one.")
     if form not in ("jsonl", "healthbench", "inspect"):
         raise InputError("The format must be jsonl, healthbench or inspect.")

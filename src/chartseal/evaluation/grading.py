@@ -70,6 +70,12 @@ def sheet(store: Store, handle: str, sheet_id: str) -> Sheet:
         return _sheet(db, rater, _open(_find(db, rater, sheet_id)))
 
 
+def check_open(store: Store, handle: str, sheet_id: str) -> None:
+    """Raises what `sheet` would, without the cost of blinding the answer."""
+    with store.reading() as db:
+        _open(_find(db, clinicians.licensed(store, db, handle), sheet_id))
+
+
 def submit(store: Store, handle: str, sheet_id: str, met: Mapping[str, bool]) -> Receipt:
     """`met` says, for each item, whether its content is in the answer. Sending the same sheet twice is harmless."""
     with store.writing() as db:

@@ -1,6 +1,5 @@
 """Accounts and their roles. Only the vault's owner makes or changes them: no page can grant a role."""
 
-import re
 import secrets
 import unicodedata
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from nacl.exceptions import InvalidkeyError
 from nacl.pwhash import argon2id
 
 from chartseal.errors import InputError
+from chartseal.evaluation.clinicians import HANDLE
 from chartseal.web import database
 from chartseal.workspace import Workspace
 
@@ -26,7 +26,6 @@ ROLES: dict[Role, str] = {
 # NIST SP 800-63B-4 section 3.1.1.2, for a password that is the only factor.
 MIN_PASSWORD, MAX_PASSWORD = 15, 1000
 
-_NAME = re.compile(r"[\w.@+-]{1,100}")
 _LEGIBLE = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -40,7 +39,7 @@ class Account(msgspec.Struct, frozen=True):
 
 
 def name_of(text: str) -> str:
-    if not _NAME.fullmatch(name := text.strip().casefold()):
+    if not HANDLE.fullmatch(name := text.strip().casefold()):
         raise InputError("A name is up to 100 letters, digits and . @ + - _")
     return name
 

@@ -33,29 +33,25 @@ class _Export(msgspec.Struct, forbid_unknown_fields=True):
 def refresh() -> Response:
     from chartseal import corpus
     from chartseal.corpus import settings
-    from chartseal.corpus.store.access import BusyError
 
     body, workspace = _body(_Refresh), site().workspace
     api = settings.load(workspace).api
     if not api.sources or not api.owner:
         raise InputError("Set `sources` and `owner` under [api] in corpus.toml, which `chartseal corpus init` writes.")
-    try:
-        result = corpus.refresh(
-            [source if "://" in source else workspace.path / source for source in api.sources],
-            workspace,
-            owner=api.owner,
-            columns=api.columns,
-            tenant=api.tenant or None,
-            date_order=api.date_order,
-            domain=body.domain,
-            since=_moment(body.since),
-            until=_moment(body.until),
-            last_days=body.last_days,
-            wait=False,
-            actor=f"token {g.token}",
-        )
-    except BusyError as error:
-        abort(409, str(error))
+    result = corpus.refresh(
+        [source if "://" in source else workspace.path / source for source in api.sources],
+        workspace,
+        owner=api.owner,
+        columns=api.columns,
+        tenant=api.tenant or None,
+        date_order=api.date_order,
+        domain=body.domain,
+        since=_moment(body.since),
+        until=_moment(body.until),
+        last_days=body.last_days,
+        wait=False,
+        actor=f"token {g.token}",
+    )
     return _answer(result)
 
 
@@ -63,13 +59,9 @@ def refresh() -> Response:
 @token_required
 def export() -> Response:
     from chartseal import corpus
-    from chartseal.corpus.store.access import BusyError
 
     body = _body(_Export)
-    try:
-        result = corpus.export(body.version, site().workspace, format=body.format, wait=False, actor=f"token {g.token}")
-    except BusyError as error:
-        abort(409, str(error))
+    result = corpus.export(body.version, site().workspace, format=body.format, wait=False, actor=f"token {g.token}")
     return _answer(result)
 
 

@@ -1,7 +1,6 @@
 """The Flask application: its settings, the headers on every answer, and errors that never quote a record."""
 
 import logging
-import traceback
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
@@ -11,7 +10,7 @@ from jinja2 import ChoiceLoader, PackageLoader, StrictUndefined
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException, default_exceptions
 
-from chartseal.errors import ChartsealError
+from chartseal.errors import ChartsealError, unforeseen
 from chartseal.web import access, api, display
 from chartseal.web.forms import status_of
 from chartseal.web.views import coordinate, grade, home, notes, session, tasks
@@ -91,9 +90,7 @@ def _error(error: Exception) -> Response:
     elif isinstance(error, ChartsealError):
         status, message = status_of(error), str(error)
     else:
-        # An unforeseen error's message may quote a record, so only its type and place are logged.
-        place = "".join(traceback.format_tb(error.__traceback__))
-        logging.getLogger(__package__).error("Internal error (%s):\n%s", type(error).__name__, place)
+        logging.getLogger(__package__).error(unforeseen(error))
         status, message = 500, "Something went wrong in chartseal. What was saved is kept; the server's log says where."
     if request.path.startswith("/api/") or request.accept_mimetypes.best == "application/json":
         return make_response(jsonify(ok=False, error=message), status, headers)

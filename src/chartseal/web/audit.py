@@ -8,7 +8,7 @@ import msgspec
 from chartseal import atomic
 from chartseal.build.audit import Scored, audit_score
 from chartseal.build.marks import MarkedNote
-from chartseal.errors import RefusedError, UnfinishedError
+from chartseal.errors import BusyError, RefusedError
 from chartseal.release import Recall
 from chartseal.web import database, readings
 from chartseal.workspace import Workspace, audits
@@ -92,4 +92,4 @@ def _training_file(workspace: Workspace, attempt: int) -> Path:
 
 
 def _busy() -> None:
-    raise UnfinishedError("A build or a withdrawal is running in this workspace. Score the audit when it has ended.")
+    raise BusyError("A build or a withdrawal is running in this workspace. Score the audit when it has ended.")

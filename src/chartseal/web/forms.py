@@ -13,7 +13,7 @@ import msgspec
 from flask import request
 from werkzeug.datastructures import MultiDict
 
-from chartseal.errors import ChartsealError, InputError, RefusedError
+from chartseal.errors import BusyError, ChartsealError, InputError, RefusedError
 from chartseal.evaluation import drafts
 from chartseal.evaluation.drafts import Draft
 from chartseal.evaluation.store import ConflictError, FormError, NotFoundError, Store
@@ -27,6 +27,7 @@ _STATUSES = (
     (FormError, 422),
     (NotFoundError, 404),
     (ConflictError, 409),
+    (BusyError, 409),
     (TooManyTriesError, 429),
     (RefusedError, 403),
     (InputError, 400),

@@ -51,6 +51,7 @@ def serving(
         access_log=False,
         server_header=False,
         proxy_headers=behind_proxy,
+        forwarded_allow_ips=["127.0.0.1", "::1"],  # Or FORWARDED_ALLOW_IPS could let any client name its own address.
         limit_concurrency=_CONNECTIONS,
         timeout_graceful_shutdown=30,
         ssl_certfile=certificate,

@@ -51,7 +51,7 @@ class Workspace:
         path = Path(path)
         text = policy.template(controller, jurisdiction.upper(), licence, datetime.now(UTC).date(), synthetic)
         settled = policy.parse(text, "The new policy")
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        if atomic.is_taken(path):
             raise InputError(f"{path} is not empty, and keys are never overwritten. Choose a new folder.")
         path.mkdir(parents=True, exist_ok=True)
         (path / "vault").mkdir(0o700)

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import chartseal
-from chartseal.errors import InputError, MissingExtraError
+from chartseal.errors import InputError, missing_extra
 
 HOME = "opt/chartseal"
 PYTHON = f"/{HOME}/bin/python3"
@@ -80,7 +80,7 @@ def _distributions(extras: Sequence[str]) -> list[Part]:
         try:
             requirements = map(Requirement, importlib.metadata.requires(name) or [])
         except importlib.metadata.PackageNotFoundError:
-            raise MissingExtraError(f"{name} is not installed. Install each extra that the image is to hold.") from None
+            raise missing_extra(",".join(extras), name) from None
         for needed in requirements:
             if needed.marker is None or needed.marker.evaluate({"extra": extra}):
                 pending += [(canonicalize_name(needed.name), part) for part in ["", *needed.extras]]

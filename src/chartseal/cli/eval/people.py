@@ -6,6 +6,7 @@ from pathlib import Path
 
 from chartseal.cli.eval.actions import Actions, action, add_policy, counted, open_store
 from chartseal.cli.outcome import Outcome
+from chartseal.columns import aligned
 from chartseal.errors import InputError
 
 
@@ -71,7 +72,7 @@ def _set_aside(args: argparse.Namespace) -> Outcome:
 
 def _status(args: argparse.Namespace) -> Outcome:
     from chartseal.evaluation import delivery, overview
-    from chartseal.evaluation.scores.presenting import aligned, figure
+    from chartseal.evaluation.scores.presenting import figure
 
     store = open_store(args)
     progress, agreement, waiting = overview.progress(store), overview.agreements(store), delivery.obstacles(store)

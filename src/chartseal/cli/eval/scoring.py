@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from chartseal.cli.eval.actions import Actions, action, add_policy, counted, open_store
 from chartseal.cli.outcome import Outcome
+from chartseal.columns import aligned
 from chartseal.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def _score(args: argparse.Namespace) -> Outcome:
 
 
 def _agreement(args: argparse.Namespace) -> Outcome:
-    from chartseal.evaluation.scores.presenting import aligned, figure
+    from chartseal.evaluation.scores.presenting import figure
     from chartseal.evaluation.scores.ratings import table_agreement
 
     found = table_agreement(args.table, [name.strip() for name in args.raters.split(",")])

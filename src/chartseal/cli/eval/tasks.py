@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from chartseal.cli.eval.actions import Actions, action, add_policy, counted, open_store
 from chartseal.cli.outcome import Outcome
+from chartseal.columns import aligned
 from chartseal.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,14 +85,16 @@ def _seed(args: argparse.Namespace) -> Outcome:
 
 
 def _tasks(args: argparse.Namespace) -> Outcome:
+    from msgspec.structs import replace
+
     from chartseal.evaluation import overview
-    from chartseal.evaluation.scores.presenting import aligned
     from chartseal.verify.findings import printable
 
     store, everything = open_store(args), 2**62
     if args.handle:
         rows = [row for work in overview.worklist(store, args.handle, everything).values() for row in work.first]
-        rows = [row for row in rows if args.state in (None, row.state)]
+        # A task's split tells how the models fared on it.
+        rows = [replace(row, split="") for row in rows if args.state in (None, row.state)]
     else:
         rows = overview.listing(store, args.state, everything)
     lines = [(printable(r.task_id), r.state, r.specialty, r.language, r.setting, r.signal, r.split) for r in rows]

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from chartseal.corpus import postgres
+from chartseal import postgres
 from chartseal.corpus.bronze.events import FIELDS, REQUIRED, Intake
 from chartseal.corpus.bronze.mapping import Columns, needs_tenant
 from chartseal.corpus.steps import Signal
@@ -29,7 +29,7 @@ _COLUMNS = """
 
 
 def read(url: str, intake: Intake, columns: Columns, date_order: DateOrder | None) -> None:
-    with postgres.errors("The source database"), postgres.connect(url) as db, db.transaction():
+    with postgres.connect(url, "The source database") as db, db.transaction():
         db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         # Events with one timestamp keep the order in which they were stored, which these two would disturb.
         db.execute("SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0")

@@ -44,7 +44,7 @@ class Folder:
         self.location = str(self._path)
 
     def check(self, regions: Mapping[str, Collection[str]], declared_region: str) -> None:
-        if self._path.exists() and (not self._path.is_dir() or any(self._path.iterdir())):
+        if atomic.is_taken(self._path):
             raise InputError(f"{self._path} is not empty, and an export never overwrites. Choose a new folder.")
 
     def write(self, export: Managed, files: Mapping[str, bytes]) -> None:

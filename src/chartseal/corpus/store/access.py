@@ -12,15 +12,11 @@ from typing import Literal
 from chartseal.corpus import settings as corpus_settings
 from chartseal.corpus.settings import Settings
 from chartseal.corpus.store.database import Database, as_json, insert_row, sqlite
-from chartseal.errors import InputError, UnfinishedError
+from chartseal.errors import BusyError, InputError
 from chartseal.release import timestamp
 from chartseal.workspace import Workspace
 
 Place = Workspace | Path | str
-
-
-class BusyError(UnfinishedError):
-    """Another command is changing the corpus."""
 
 
 @dataclass(frozen=True)

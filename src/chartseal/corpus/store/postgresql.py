@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from chartseal.corpus import postgres
+from chartseal import postgres
 from chartseal.corpus.store.database import FORMAT, Database, Row, migrations
 from chartseal.errors import InputError, UnfinishedError, needs_extra
 
@@ -17,6 +17,9 @@ _OLDEST_SERVER = 150000
 _MIGRATION_LOCK = 0x63686172
 _PAYLOADS = "ml_session_trajectories, ml_training_examples, llm_embeddings"
 _ITERATES = "SELECT FROM pg_extension WHERE extname = 'vector' AND string_to_array(extversion, '.')::int[] >= '{0,8}'"
+# Hosted servers keep their extensions in a schema of their own.
+_SEARCH_PATH = """SELECT set_config('search_path', 'chartseal, ' || coalesce(
+    (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'), 'public'), false)"""
 _FILE = "SELECT pg_relation_filenode('ml_session_trajectories')"
 
 
@@ -60,12 +63,12 @@ class Postgresql:
 
 @contextmanager
 def connect(url: str) -> Iterator[Database]:
-    with postgres.errors("The corpus store"), postgres.connect(url) as db:
+    with postgres.connect(url, "The corpus store") as db:
         if db.info.server_version < _OLDEST_SERVER:
             raise InputError("The corpus store needs PostgreSQL 15 or later. Upgrade it, or use the SQLite store.")
         for kind in ("jsonb", "timestamptz"):
             db.adapters.register_loader(kind, TextLoader)
-        db.execute("SET search_path = chartseal, public; SET timezone = 'UTC'; SET datestyle = 'ISO'")
+        db.execute(f"{_SEARCH_PATH}; SET timezone = 'UTC'; SET datestyle = 'ISO'")
         if _format(db) != FORMAT:
             _migrate(db)
         # Row security filters what an hnsw index returns, so the index must go on until it has enough.

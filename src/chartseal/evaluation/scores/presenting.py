@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from chartseal.columns import aligned
 from chartseal.evaluation.scores.result import Estimate, Scores
 from chartseal.release.agreement import MIN_ALPHA
 from chartseal.release.tasks import FAILURE_MODES
@@ -17,12 +18,6 @@ def interval(estimate: Estimate, form: str = ".3f") -> str:
 
 def figure(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
-
-
-def aligned(rows: Sequence[Sequence[object]]) -> str:
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def summary(scores: Scores) -> str:

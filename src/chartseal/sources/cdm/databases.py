@@ -9,12 +9,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from chartseal.errors import InputError, UnfinishedError, needs_extra
+from chartseal.errors import InputError
 from chartseal.sources.cdm.layout import COLUMNS
 from chartseal.sources.files import File
 
 _CATALOGUE = "SELECT table_schema, table_name, column_name FROM information_schema.columns ORDER BY ordinal_position"
-_CONNECT_SECONDS = 30
 
 
 def is_duckdb(file: File) -> bool:
@@ -46,42 +45,19 @@ def copy_duckdb(file: File, folder: Path) -> None:
 
 
 def copy_postgresql(url: str, folder: Path) -> None:
-    with needs_extra("postgres"):
-        import psycopg
+    from chartseal import postgres
 
     address, _, query = url.partition("?")
     options = [option for option in query.split("&") if option]
     schema = next((unquote(option[7:]) for option in options if option.startswith("schema=")), "")
     query = "&".join(option for option in options if not option.startswith("schema="))
-    try:
-        db = psycopg.connect(f"{address}?{query}", connect_timeout=_CONNECT_SECONDS, client_encoding="UTF8")
-    except psycopg.Error as error:
-        raise InputError(f"The PostgreSQL source: {_cause(str(error))}") from None
-    try:
-        with db:
-            db.isolation_level, db.read_only = psycopg.IsolationLevel.REPEATABLE_READ, True
-            db.execute("SET DateStyle = ISO")
-            advice = "Add ?schema=NAME to the URL."
-            for table, select in _queries(db.execute(_CATALOGUE).fetchall(), schema, "The PostgreSQL source", advice):
-                statement = f"COPY ({select}) TO STDOUT (FORMAT csv, HEADER)".encode()
-                with (folder / f"{table}.csv").open("wb") as out, db.cursor().copy(statement) as copy:
-                    out.writelines(copy)
-    except psycopg.OperationalError:
-        raise UnfinishedError("The PostgreSQL source broke off the connection or the query. Run again.") from None
-    except psycopg.Error as error:
-        raise InputError(
-            f"The PostgreSQL source refused a query ({type(error).__name__}). Grant SELECT on the CDM's tables."
-        ) from None
-
-
-def _cause(message: str) -> str:
-    causes = {
-        "password": "the server refused the user or the password. Put the password in PGPASSWORD or ~/.pgpass.",
-        "does not exist": "the server has no such database or user. Check the URL.",
-        "connection": "the server cannot be reached, or refused the connection. Check its host and port.",
-    }
-    fallback = "the URL is not valid. Write it like postgresql://user@host:5432/database?schema=cdm."
-    return next((cause for word, cause in causes.items() if word in message and "invalid" not in message), fallback)
+    with postgres.connect(f"{address}?{query}", "The PostgreSQL source") as db, db.transaction():
+        db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET DateStyle = ISO")
+        advice = "Add ?schema=NAME to the URL."
+        for table, select in _queries(db.execute(_CATALOGUE).fetchall(), schema, "The PostgreSQL source", advice):
+            statement = f"COPY ({select}) TO STDOUT (FORMAT csv, HEADER)".encode()
+            with (folder / f"{table}.csv").open("wb") as out, db.cursor().copy(statement) as copy:
+                out.writelines(copy)
 
 
 def _queries(catalogue: Iterable[tuple[str, ...]], schema: str, where: str, advice: str) -> Iterator[tuple[str, str]]:

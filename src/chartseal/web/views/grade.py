@@ -46,7 +46,7 @@ def hand_in(sheet_id: str) -> ResponseReturnValue:
 @allow("clinician")
 def draft(sheet_id: str) -> ResponseReturnValue:
     store, handle = site().store, me().handle
-    grading.sheet(store, handle, sheet_id)
+    grading.check_open(store, handle, sheet_id)
     Form.posted().save(TaskShelf(store, handle, sheet_id))
     return {}
 

@@ -52,7 +52,13 @@ DECLARE
 BEGIN
     IF to_regrole('chartseal_service') IS NULL THEN
         CREATE ROLE chartseal_service NOLOGIN;
+        -- Only a superuser may SET ROLE to a role that they have made, and a hosted server gives out none.
+        IF current_setting('is_superuser') = 'off' THEN
+            GRANT chartseal_service TO CURRENT_USER;
+        END IF;
     END IF;
+    SELECT extnamespace::regnamespace INTO t FROM pg_extension WHERE extname = 'vector';
+    EXECUTE format('GRANT USAGE ON SCHEMA %s TO chartseal_service', t);
     FOR t IN SELECT tablename FROM pg_tables WHERE schemaname = 'chartseal' AND tablename <> 'ml_migrations' LOOP
         EXECUTE format('ALTER TABLE %I ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', t);
         EXECUTE format(
