@@ -173,6 +173,22 @@ def test_a_write_that_loses_a_race_overwrites_nothing_and_takes_back_the_rest(pl
     assert bucket.client.get_object(Bucket=bucket.name, Key="v1/README.md")["Body"].read() == b"theirs"
 
 
+def test_a_conflict_that_s3_asks_to_be_tried_again_is_no_taken_prefix(plain, bucket, monkeypatch):
+    from botocore.client import BaseClient
+    from botocore.exceptions import ClientError
+
+    real, conflicts = BaseClient._make_api_call, [ClientError({"Error": {"Code": "ConditionalRequestConflict"}}, "")]
+
+    def call(client, operation, arguments):
+        if operation == "PutObject" and conflicts:
+            raise conflicts.pop()
+        return real(client, operation, arguments)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", call)
+    corpus.export(refresh(plain, ward(plain)).version, plain, bucket.url)
+    assert "v1/SHA256SUMS" in bucket.keys() and not conflicts  # noqa: SIM118
+
+
 def test_an_upload_that_loses_its_server_never_looks_whole_and_can_be_run_again(plain, bucket, monkeypatch):
     from botocore.exceptions import EndpointConnectionError
     from botocore.httpsession import URLLib3Session

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+
 from chartseal.corpus.store.exports import Managed
 from chartseal.errors import InputError, RefusedError, UnfinishedError, needs_extra
 from chartseal.release.layout import CHECKSUMS
@@ -15,6 +17,7 @@ with needs_extra("s3"):
     from botocore.exceptions import BotoCoreError, ClientError
 
 _MARK = "chartseal-export"
+_CONFLICT = "ConditionalRequestConflict"
 _ABSENT = ("404", "NoSuchKey", "NoSuchVersion", "NoSuchBucket")
 
 
@@ -53,9 +56,9 @@ class Bucket:
         with self._errors():
             for name, content in files.items():
                 try:
-                    self._client.put_object(**self._at(name), Body=content, IfNoneMatch="*", Metadata=_mark(export))
+                    self._put(export, name, content)
                 except ClientError as error:
-                    if _code(error) not in ("PreconditionFailed", "ConditionalRequestConflict"):
+                    if _code(error) != "PreconditionFailed":
                         raise
                     # A retry meets its own first attempt if only the answer to that was lost.
                     if not self._belongs(export, self._at(name)):
@@ -71,6 +74,16 @@ class Bucket:
                         self._client.delete_object(**stored)
                         found = True
         return found
+
+    # S3 answers 409 while another request for the key is under way, and asks for a retry that botocore does not make.
+    @retry(
+        retry=retry_if_exception(lambda error: isinstance(error, ClientError) and _code(error) == _CONFLICT),
+        stop=stop_after_attempt(5),
+        wait=wait_random_exponential(0.1),
+        reraise=True,
+    )
+    def _put(self, export: Managed, name: str, content: bytes) -> None:
+        self._client.put_object(**self._at(name), Body=content, IfNoneMatch="*", Metadata=_mark(export))
 
     def _region(self, declared: str) -> str:
         if region := self._client.head_bucket(Bucket=self._bucket).get("BucketRegion") or (self.endpoint and declared):
