@@ -204,6 +204,15 @@ def test_an_id_or_a_title_inside_a_name_is_found_in_any_spelling(plain):
     assert {cell[-1] for cell in gold(plain, refresh(plain, events).version)} == set(harmless)
 
 
+def test_a_lone_surname_is_withheld_and_an_eponym_or_an_everyday_word_is_not(plain):
+    telling = ["inbox_okafor", "Kowalski", "pagePatel", "NGUYEN worklist", "Befund an Müller", "agenda/garcía"]
+    telling += ["ask McDonald", "baker.sign", "call-lee", "consult Siobhan", "route to O'Brien"]
+    harmless = ["foley_insert", "Braden scale", "baker cyst", "MAR view", "ED triage", "edit", "page.next", "ward list"]
+    harmless += ["white cell count", "Zimmer wechseln", "Arztbrief öffnen", "dar de alta", "call porter", "Doppler"]
+    events = crowd(staff(plain, 20), telling + harmless)
+    assert {cell[-1] for cell in gold(plain, refresh(plain, events).version)} == set(harmless)
+
+
 @pytest.mark.parametrize("missing", ["NULL", "\\N", "None"])
 def test_a_word_for_a_missing_id_is_nobody(plain, missing):
     users = staff(plain, 20)

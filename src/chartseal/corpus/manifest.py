@@ -12,7 +12,7 @@ from chartseal.release import canonical
 from chartseal.release.canonical import Digest, Moment
 
 # Change it whenever the same events and settings would give other silver or gold.
-DEID_POLICY = "chartseal-corpus-1"
+DEID_POLICY = "chartseal-corpus-2"
 
 _SHAPE = {
     "context": dict.fromkeys(CONTEXT, "string?"),

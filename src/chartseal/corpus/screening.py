@@ -1,6 +1,7 @@
 """The backstop for names that k people share and that identify someone all the same, as a doctor's name does."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _HARMLESS = {"AGE", "OCCUPATION", "FAMILY", "LOCATION", "ORGANIZATION"}
 _LONG_NUMBER = re.compile(r"(?:\d[ ./-]?){6}")
 _DIGITS = re.compile(r"\d{6}")
+# The lexicon takes these for surnames, but in a hospital's log they are a role, a tab, a tooth and an X-ray.
+_HOSPITAL_WORDS = {"porter", "pfleger", "reiter", "zahn", "ray"}
 _PEOPLE = ("user_id", "patient_id")
 
 
@@ -39,7 +42,7 @@ class Screen:
     def __call__(self, names: Collection[str]) -> Collection[str]:
         names = sorted(set(names) - self._allowed - {""})
         self.flagged |= {name: "free text" for name in names if len(name) > MAX_NAME_LENGTH or _CONTROL.search(name)}
-        for check in (self._holding_ids, _patterned, _recognised):
+        for check in (self._holding_ids, _patterned, _naming, _recognised):
             if unflagged := [name for name in names if name not in self.flagged]:
                 self.flagged |= dict(check(unflagged))
         return self.flagged.keys()
@@ -62,6 +65,21 @@ class Screen:
 def _patterned(names: list[str]) -> Iterator[tuple[str, str]]:
     for label, pattern in (("PERSON", _TITLED), ("ID", _DIGITS)):
         yield from ((name, f"looks like {label}") for name in names if pattern.search(name))
+
+
+def _naming(names: list[str]) -> Iterator[tuple[str, str]]:
+    """The tagger needs a sentence around a lone surname, as in inbox_okafor. The lexicon does not."""
+    from chartseal.text.normalise import WORD, fold
+    from chartseal.text.protect import is_eponym
+    from chartseal.text.vocabulary import is_name
+
+    for name in names:
+        composed = unicodedata.normalize("NFC", name)
+        # Unsplit too, for McDonald.
+        for words in (_PIECE.findall(composed), _TOKEN.findall(composed)):
+            plain = fold(" ".join(word for word in words if word.lower() not in _HOSPITAL_WORDS))
+            if any(is_name(word[0]) and not is_eponym(plain, *word.span()) for word in WORD.finditer(plain)):
+                yield name, "looks like PERSON"
 
 
 def _recognised(names: list[str]) -> Iterator[tuple[str, str]]:

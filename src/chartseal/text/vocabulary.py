@@ -25,8 +25,7 @@ def is_ordinary(word: bytes, language: str) -> bool:
     """Whether a folded word is an everyday or clinical one, whatever else it may be."""
     if not word.isalpha():
         return False
-    key = Hasher(np.frombuffer(word.lower(), np.uint8))(np.array([0]), np.array([len(word)]))
-    fact: dict[str, int] = dict(zip(FACTS, _lexicon().describe(key)[0][0].tolist(), strict=True))
+    fact = _facts(word)
     # Transcripts in small letters put common given names among the clinical words.
     if (fact["clinical_text"] > 0 and fact["given_name"] < 9) or fact["drug"] > 9:
         return True
@@ -39,6 +38,23 @@ def is_ordinary(word: bytes, language: str) -> bool:
         or fact["german"] > named + 3
         or fact["clinical_term"] > 2 * named + 4
     )
+
+
+def is_name(word: bytes) -> bool:
+    """Whether a folded word, with no sentence around it, is likelier to be somebody's name than anything else."""
+    fact = _facts(word)
+    surname, named = fact["surname"], max(fact["surname"], fact["given_name"])
+    # Short words are mostly abbreviations, such as ED and MAR, unless a great many people bear them.
+    if named < 2 or (len(word) <= 3 and surname < 9):
+        return False
+    small = fact["english_small"]
+    if small > fact["english_title"] or (small >= 9 and surname < 14) or small > named + 2:
+        return False
+    if surname < 12 and fact["german_small"] > fact["german_title"]:
+        return False
+    # German nouns have capitals too, so there and in Spanish a word is told by being too frequent for the name.
+    foreign = max(fact["german"], fact["spanish"])
+    return foreign <= named + (0 if foreign >= 8 and foreign > fact["english"] + 2 else 3)
 
 
 def forget() -> None:
@@ -61,6 +77,11 @@ def likeliest_language(text: str) -> Evidence:
     known = (levels[first] > 0) | clinical
     share = float(known[telling].mean()) if telling.any() else 0.0
     return Evidence(list(_SPOKEN)[first], int(totals[first] - totals[second]), share)
+
+
+def _facts(word: bytes) -> dict[str, int]:
+    key = Hasher(np.frombuffer(word.lower(), np.uint8))(np.array([0]), np.array([len(word)]))
+    return dict(zip(FACTS, _lexicon().describe(key)[0][0].tolist(), strict=True))
 
 
 @cache
