@@ -49,6 +49,7 @@ def test_the_commands_and_a_later_list(cli, tmp_path):
     first = write_revocations(tmp_path / "first.json", IDS[:2])
     assert "under k or l" in cli("purge", release, first, "--trust", trust).stdout
     assert not list(release.glob(f"units/{IDS[1]}*"))
+    assert "with --revocations" in verify(release, trust).text()
     second = write_revocations(tmp_path / "second.json", IDS[:3], number=2)
     cli("verify", release, "--trust", trust, "--revocations", second, status=1)
     assert json.loads(cli("purge", release, second, "--trust", trust, "--json").stdout)["rows"] == {"measurement": 2}

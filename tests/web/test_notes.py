@@ -73,7 +73,7 @@ def test_a_marker_can_go_back_until_the_audit_is_scored(store, visit):
     assert ann.fields()["marks"] == ['[[4,15,"PERSON"],[20,24,"OTHER"]]']
     ann.mark([JOHN])
     with store.workspace.exclusive():
-        assert "is running" in dee.post("/coordinate/audits/1", 503)
+        assert "is running" in dee.post("/coordinate/audits/1", 409)
     assert "found 1 of 1 marked identifier" in dee.post("/coordinate/audits/1")
     assert "failed" in dee.text and not (store.workspace.vault / "audits").exists()
     dee.post("/coordinate/audits/1", 403)

@@ -122,7 +122,7 @@ def judge(manifest: Manifest, findings: Findings, measured: Measured, languages:
         conditions=conditions,
         findings=tuple(findings.shown),
         finding_counts=dict(findings.counts),
-        notices=tuple(map(printable, _notices(manifest, measured))),
+        notices=tuple(map(printable, _notices(manifest, measured, findings))),
         measured=measured,
         release=printable(title),
     )
@@ -132,12 +132,14 @@ def misses_bound(manifest: Manifest, measured: Measured) -> bool:
     return measured.people > 0 and (measured.k < manifest.risk.k or measured.l < manifest.risk.l)
 
 
-def _notices(manifest: Manifest, measured: Measured) -> list[str]:
+def _notices(manifest: Manifest, measured: Measured, findings: Findings) -> list[str]:
     notices = []
     if measured.purged:
         notices.append(f"{measured.purged:,} revoked units have been purged.")
         if misses_bound(manifest, measured):
             notices.append("The purge left a class under k or l. The next release meets both again.")
+    elif "unit_missing" in findings.counts:
+        notices.append("If this release has been purged, give the revocation list with --revocations.")
     if manifest.synthetic:
         notices.append("The data is synthetic.")
     if manifest.unsafe:
