@@ -7,8 +7,11 @@ import json
 import re
 import wave
 import zipfile
+import zlib
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -16,6 +19,7 @@ import pytest
 from chartseal.corpus.bronze import xes
 from chartseal.corpus.bronze.mapping import Columns
 from chartseal.errors import InputError
+from chartseal.release.trust import Trust
 from chartseal.risk.hierarchy import Hierarchy
 from chartseal.sources.documents import read_note
 from chartseal.sources.unreadable import UnreadableError
@@ -108,6 +112,36 @@ def nested_dicom(_, depth):
     importlib.import_module("chartseal.sources.dicom").identity(dataset)
 
 
+def dicom_file(size, deflated=False, **values):
+    """Padded to `size`, which for a deflated file is that of its data set once it is inflated."""
+    pydicom = library("pydicom")
+    dataset = pydicom.Dataset()
+    dataset.update({"SOPClassUID": "1.23", "SOPInstanceUID": "1.23", "PixelData": bytes(99), "BitsAllocated": 8})
+    dataset.update(values)
+    dataset.save_as(out := io.BytesIO(), implicit_vr=False)
+    content = out.getvalue().ljust(size, b"\0")
+    if deflated:
+        content = b"\2\0\x10\0UI\x16\0001.2.840.10008.1.2.1.99" + zlib.compress(content, wbits=-15)
+    importlib.import_module("chartseal.sources.dicom").parse(io.BytesIO(content))
+
+
+def dicom_items(deflated, _, count):
+    dicom_file(0, deflated, ContentSequence=[library("pydicom").Dataset()] * count)
+
+
+def dicom_pixels(frames, columns):
+    pixels, dataset = library("chartseal.deid.pixels"), library("pydicom").Dataset()
+    dataset.set_pixel_data(np.zeros((frames, 1, columns), np.uint8), "MONOCHROME2", 8)
+    try:
+        pixels.decode(dataset)
+    except pixels.PixelError as fault:
+        return fault
+
+
+def trust(folder, size):
+    Trust.load(saved(folder / "trust.json", '{"keys": []}'.ljust(size)))
+
+
 def recording(_, hours):
     library("av")
     with wave.open(sound := io.BytesIO(), "wb") as out:
@@ -158,6 +192,14 @@ LIMITS = [
     ("XML elements", "sources.documents.MAX_XML_DEPTH", None, nested_xml),
     ("HTML elements", "sources.markup.MAX_DEPTH", None, lambda _, n: read_note(b"<div>" * n, "text/html").unreadable),
     ("DICOM sequences", "sources.dicom.MAX_DEPTH", None, nested_dicom),
+    ("A DICOM file", "sources.dicom.MAX_FILE_BYTES", 9999, lambda _, n: dicom_file(n)),
+    ("A DICOM file", "sources.dicom.MAX_FILE_BYTES", 9999, lambda _, n: dicom_file(n, deflated=True)),
+    ("Items of", "sources.dicom.MAX_ITEMS", 9, partial(dicom_items, False)),
+    ("Items of", "sources.dicom.MAX_ITEMS", 9, partial(dicom_items, True)),
+    ("Its pixels", "deid.pixels.MAX_PIXEL_BYTES", 99, lambda _, n: dicom_pixels(n, 1)),
+    ("Its frames", "deid.pixels.MAX_FRAMES", 9, lambda _, n: dicom_pixels(n, 2)),
+    ("Pixels of one frame", "deid.pixels.MAX_FRAME_PIXELS", 9, lambda _, n: dicom_pixels(2, n)),
+    ("`trust.json`", "release.trust.MAX_TRUST_BYTES", 99, trust),
     ("A recording", "sources.audio.decode.MAX_HOURS", 0.001, recording),
     ("The text of a note", "text.processor.MAX_CHARACTERS", 99, note),
     ("A line that `scrub`", "text.notes._MAX_BYTES", 99, lambda _, n: not list(lines(io.BytesIO(b"a" * n), ""))),
@@ -243,3 +285,16 @@ def test_a_file_whose_name_is_not_utf8_is_named(tmp_path):
     saved(tmp_path / "M\udcfcller.json", json.dumps(PATIENT))
     with pytest.raises(InputError, match="its name is not UTF-8"):
         read(tmp_path)
+
+
+def test_the_tracks_of_a_recording_count_together(monkeypatch):
+    av, decode = library("av"), library("chartseal.sources.audio.decode")
+    with av.open(out := io.BytesIO(), "w", "matroska") as file:
+        for track in [file.add_stream("pcm_s16le", 8000, layout="mono") for _ in range(3)]:
+            frame = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
+            frame.sample_rate, frame.pts = 8000, 0
+            file.mux(track.encode(frame))
+    assert len(decode.decode(io.BytesIO(out.getvalue())).samples) == 16_000
+    monkeypatch.setattr(decode, "MAX_HOURS", 2 / 3600)
+    with pytest.raises(UnreadableError, match="longer than"):
+        decode.decode(io.BytesIO(out.getvalue()))

@@ -14,6 +14,7 @@ import pytest
 from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement
+from pydicom.encaps import encapsulate
 from pydicom.tag import Tag
 
 from chartseal.build.single import scrub_image
@@ -43,6 +44,16 @@ def small(**values):
     return dataset
 
 
+def jpeg(syntax):
+    """pydicom cannot write these. The lossless frame is flat, so it needs one Huffman code: no difference."""
+    dataset = small()
+    flat = "ffd8 ffc3000b 08 0008 0008 01 011100 ffc40014 00 01" + "00" * 16 + "ffda0008 01 0100 010000" + "00" * 8
+    lossy = cv2.imencode(".jpg", dataset.pixel_array)[1].tobytes()
+    frame = lossy if syntax == uid.JPEGBaseline8Bit else bytes.fromhex(flat + "ffd9")
+    dataset.PixelData, dataset.file_meta.TransferSyntaxUID = encapsulate([frame]), syntax
+    return dataset
+
+
 def scrubbed(dataset, folder, **options):
     dataset.save_as(folder / "in.dcm", enforce_file_format=True)
     scrub_image(folder / "in.dcm", folder / "out.dcm", **options)
@@ -58,7 +69,7 @@ def legible(dataset):
 def test_the_allow_list_agrees_with_table_e_1_1(shared):
     table = {row["id"].upper(): row for row in json.loads((shared / "data/dicom/ps3.15_table_E.1-1.json").read_bytes())}
     permitted = {
-        "emptied": lambda row: "Z" in row["basicProfile"] or "D" in row["basicProfile"],
+        "emptied": lambda row: "Z" in row["basicProfile"],
         "dates": lambda row: row.get("rtnLongModifDatesOpt") == "C",
         "times": lambda row: row.get("rtnLongModifDatesOpt") == "C",
         "uids": lambda row: row["basicProfile"] == "U",
@@ -248,3 +259,42 @@ def test_what_cannot_be_cleaned_is_not_written(tmp_path):
             scrub_image(source, out)
         assert PATIENT.name.family not in str(raised.value)
     assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.JPEGBaseline8Bit, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless]
+)
+def test_a_frame_must_have_the_size_that_the_header_says(syntax):
+    dataset = jpeg(syntax) if syntax in uid.JPEGTransferSyntaxes else small()
+    if syntax not in uid.JPEGTransferSyntaxes:
+        dataset.set_pixel_data(np.zeros((32, 32), np.uint8), "MONOCHROME2", 8)
+        dataset.compress(syntax)
+    assert pixels.decode(dataset).frames.shape == (1, dataset.Rows, dataset.Columns, 1)
+    dataset.Rows, dataset.Columns = dataset.Rows // 2, dataset.Columns * 2
+    with pytest.raises(pixels.PixelError, match="another size"):
+        pixels.decode(dataset)
+
+
+def test_a_damaged_lossless_jpeg_ends_no_process_and_prints_nothing(capfd):
+    dataset = jpeg(uid.JPEGLosslessSV1)
+    assert (pixels.decode(dataset).frames == 128).all()
+    whole, refused = dataset.PixelData, 0
+    for at in range(whole.index(b"\xff\xd8"), len(whole)):
+        dataset.PixelData = whole[:at] + b"\x20" + whole[at + 1 :]
+        try:
+            pixels.decode(dataset)
+        except pixels.PixelError:
+            refused += 1
+    assert refused > 20
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_report_is_searched_for_the_numbers_of_orders_and_specimens():
+    known = known_from(small(FillerOrderNumberImagingServiceRequest="F7712009", ContainerIdentifier="S21-4471"))
+    assert {"F7712009", "S21-4471"} <= set(known.numbers)
+
+
+def test_a_files_own_uid_may_be_written_as_another_type(tmp_path):
+    dataset = small()
+    dataset.add_new("SOPInstanceUID", "LO", "1.2.3")
+    assert scrubbed(dataset, tmp_path).SOPInstanceUID.startswith("2.25.")

@@ -4,6 +4,8 @@ Pixels are always decoded and written plain, so a codec's comments and the unuse
 """
 
 import hashlib
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,20 +13,41 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
+from pydicom.encaps import generate_frames
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import as_pixel_options, pack_bits
-from pydicom.uid import ExplicitVRLittleEndian
+from pydicom.uid import (
+    ExplicitVRLittleEndian,
+    JPEG2000TransferSyntaxes,
+    JPEGBaseline8Bit,
+    JPEGLSTransferSyntaxes,
+    JPEGTransferSyntaxes,
+)
 
-from chartseal.deid import ocr
+from chartseal.deid import codestreams, ocr
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""
 
 MAX_PIXEL_BYTES = 2**31
+MAX_FRAMES = 100_000
+MAX_FRAME_PIXELS = 100_000_000
 
 _GREY, _PALETTE = ("MONOCHROME1", "MONOCHROME2"), "PALETTE COLOR"
 _MAX_PASSES = 8
+# pydicom would try GDCM first, which ends the whole process on some damaged frames. It alone reads lossless
+# and 12-bit JPEG.
+_PLUGINS = {
+    **dict.fromkeys(JPEGTransferSyntaxes, "gdcm"),
+    JPEGBaseline8Bit: "pillow",
+    **dict.fromkeys(JPEGLSTransferSyntaxes, "pyjpegls"),
+    **dict.fromkeys(JPEG2000TransferSyntaxes, "pylibjpeg"),
+}
+_STATED_SHAPES = {
+    **dict.fromkeys((*JPEGTransferSyntaxes, *JPEGLSTransferSyntaxes), codestreams.jpeg_shape),
+    **dict.fromkeys(JPEG2000TransferSyntaxes, codestreams.jpeg_2000_shape),
+}
 
 
 class PixelError(Exception):
@@ -50,10 +73,11 @@ class Pixels(NamedTuple):
 def decode(dataset: Dataset) -> Pixels:
     try:
         shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
-        if np.prod(shape, dtype=float) * max(dataset.BitsAllocated / 8, 1) > MAX_PIXEL_BYTES:
-            raise PixelError(f"its pixels are over the limit of {MAX_PIXEL_BYTES >> 30} GiB")
-        decoder = get_decoder(dataset.file_meta.TransferSyntaxUID)
-        array, described = decoder.as_array(dataset, **as_pixel_options(dataset, allow_excess_frames=False))
+        options = as_pixel_options(dataset, allow_excess_frames=False)
+        _check_shape(dataset, shape, options.get("extended_offsets"))
+        syntax = dataset.file_meta.TransferSyntaxUID
+        run = partial(get_decoder(syntax).as_array, dataset, decoding_plugin=_PLUGINS.get(syntax, ""), **options)
+        array, described = codestreams.apart(run) if _PLUGINS.get(syntax) == "gdcm" else run()
         frames = np.array(array.reshape(shape), array.dtype.newbyteorder("<"), order="C")
         photometric = str(described["photometric_interpretation"]) if shape[3] == 1 else "RGB"
         if photometric not in (*_GREY, _PALETTE) and shape[3] != 3:
@@ -129,6 +153,21 @@ def black_out(dataset: Dataset, pixels: Pixels, boxes: list[Box]) -> None:
     if frames.shape[3] == 3:
         dataset.PlanarConfiguration = 0
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+
+
+def _check_shape(dataset: Dataset, shape: tuple[int, int, int, int], offsets: Any) -> None:
+    count, rows, columns, samples = shape
+    if count > MAX_FRAMES:
+        raise PixelError(f"it has more than {MAX_FRAMES:,} frames")
+    if rows * columns > MAX_FRAME_PIXELS:
+        raise PixelError(f"a frame has more than {MAX_FRAME_PIXELS:,} pixels")
+    if count * rows * columns * samples * max(dataset.BitsAllocated / 8, 1) > MAX_PIXEL_BYTES:
+        raise PixelError(f"its pixels are over the limit of {MAX_PIXEL_BYTES >> 30} GiB")
+    if stated := _STATED_SHAPES.get(dataset.file_meta.TransferSyntaxUID):
+        # Folded to another width, print would also escape the search for text.
+        frames = generate_frames(dataset.PixelData, number_of_frames=count, extended_offsets=offsets)
+        if any(stated(frame) != shape[1:] for frame in islice(frames, count)):
+            raise PixelError("its compressed pixels have another size than its header says")
 
 
 def _swap_tables(dataset: Dataset) -> None:

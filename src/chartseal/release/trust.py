@@ -10,6 +10,8 @@ from chartseal.errors import InputError
 from chartseal.release.canonical import Moment, parse, pretty
 from chartseal.release.signing import Role, Signer, raw_public_key
 
+MAX_TRUST_BYTES = 16 * 2**20
+
 
 class TrustedKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A public key, what it may sign as, where it is registered and when. A missing date leaves that end open."""
@@ -42,7 +44,11 @@ class Trust(msgspec.Struct, frozen=True):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        trust = parse(Path(path).read_bytes(), cls, path)
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_TRUST_BYTES + 1)
+        if len(content) > MAX_TRUST_BYTES:
+            raise InputError(f"{path}: it is over the limit of {MAX_TRUST_BYTES >> 20} MiB. Is it the right file?")
+        trust = parse(content, cls, path)
         for number, key in enumerate(trust.keys):
             try:
                 raw_public_key(key.public_key)

@@ -1,7 +1,8 @@
 """What a DICOM file says of itself: whose it is, when it was made, whether it may show a face, and a report's text."""
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import IO
@@ -10,7 +11,6 @@ from pydicom import DataElement, Dataset, dcmread
 from pydicom.uid import UID, ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from chartseal.deid.dicom import allow_list, text
-from chartseal.deid.pixels import MAX_PIXEL_BYTES
 from chartseal.record import Identity, Note
 from chartseal.sources import telling
 from chartseal.sources.documents import read_note
@@ -20,14 +20,25 @@ from chartseal.text.normalise import key
 
 __all__ = ["MAX_DEPTH", "class_name", "face", "identity", "obstacle", "parse", "report", "text", "time"]
 
+MAX_FILE_BYTES = 2**31
 MAX_DEPTH = 32
+MAX_ITEMS = 2_000_000
+"""Of all sequences together. An empty one takes 8 bytes in the file, and a hundred times that once it is parsed."""
 
-_NUMBERS = "PatientID OtherPatientIDs AccessionNumber StudyID AdmissionID RequestedProcedureID MedicalRecordLocator"
+_NUMBERS = """PatientID OtherPatientIDs AccessionNumber StudyID AdmissionID RequestedProcedureID MedicalRecordLocator
+DeviceSerialNumber ServiceEpisodeID ClinicalTrialSubjectID InsurancePlanIdentification ScheduledProcedureStepID
+PerformedProcedureStepID PlacerOrderNumberImagingServiceRequest FillerOrderNumberImagingServiceRequest
+SpecimenIdentifier ContainerIdentifier SpecimenAccessionNumber"""
+_CONTACTS = """PatientTelephoneNumbers ReferringPhysicianTelephoneNumbers PersonTelephoneNumbers
+OrderCallbackPhoneNumber"""
+_ADDRESSES = "PatientAddress InstitutionAddress ReferringPhysicianAddress PersonAddress"
+_ORGANISATIONS = """InstitutionName VerifyingOrganization PatientInstitutionResidence ResponsibleOrganization
+ClinicalTrialSiteName"""
 _FIELDS = {
-    **dict.fromkeys([*_NUMBERS.split(), "DeviceSerialNumber"], "numbers"),
-    **dict.fromkeys(("PatientTelephoneNumbers", "ReferringPhysicianTelephoneNumbers"), "contacts"),
-    **dict.fromkeys(("PatientAddress", "InstitutionAddress", "ReferringPhysicianAddress"), "addresses"),
-    **dict.fromkeys(("InstitutionName", "VerifyingOrganization"), "organisations"),
+    **dict.fromkeys(_NUMBERS.split(), "numbers"),
+    **dict.fromkeys(_CONTACTS.split(), "contacts"),
+    **dict.fromkeys(_ADDRESSES.split(), "addresses"),
+    **dict.fromkeys(_ORGANISATIONS.split(), "organisations"),
 }
 _DESCRIPTIONS = (
     *("BodyPartExamined", "StudyDescription", "SeriesDescription", "ProtocolName", "ReceiveCoilName"),
@@ -36,21 +47,43 @@ _DESCRIPTIONS = (
 _ANATOMY = ("AnatomicRegionSequence", "ProcedureCodeSequence")
 _SYNTAXES = {(True, True): ImplicitVRLittleEndian, (False, True): ExplicitVRLittleEndian}
 _DAMAGED = "the DICOM file is damaged"
+_ITEM_TAGS = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")
+_DEFLATED_PIECE_BYTES = 2**14
+
+
+class _Bounded(BytesIO):
+    """pydicom reads to the end only to inflate a deflated data set (PS3.5 section A.5), and sets no bound on that."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        content = super().read(size)
+        if size == -1:
+            inflate, step = zlib.decompressobj(-zlib.MAX_WBITS).decompress, _DEFLATED_PIECE_BYTES
+            _check_size(inflate(content[at : at + step]) for at in range(0, len(content), step))
+        return content
+
+
+def _check_size(pieces: Iterable[bytes]) -> None:
+    size = items = 0
+    for piece in pieces:
+        if (size := size + len(piece)) > MAX_FILE_BYTES:
+            raise UnreadableError(f"the DICOM file is over the limit of {MAX_FILE_BYTES >> 30} GiB")
+        if (items := items + sum(map(piece.count, _ITEM_TAGS))) > MAX_ITEMS:
+            raise UnreadableError(f"its sequences have more than {MAX_ITEMS:,} items")
 
 
 def parse(stream: IO[bytes]) -> Dataset:
-    content = stream.read(MAX_PIXEL_BYTES + 1)
-    if len(content) > MAX_PIXEL_BYTES:
-        raise UnreadableError(f"the DICOM file is over the limit of {MAX_PIXEL_BYTES >> 30} GiB")
+    _check_size([content := stream.read(MAX_FILE_BYTES + 1)])
     try:
-        dataset = dcmread(BytesIO(content), force=True)
+        dataset = dcmread(_Bounded(content), force=True)
+    except UnreadableError:
+        raise
     except Exception:  # pydicom raises many kinds of error, and some quote a value.
         raise UnreadableError(_DAMAGED) from None
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = _SYNTAXES.get(dataset.original_encoding, ExplicitVRBigEndian)  # type: ignore[arg-type]
     for name in ("SOPClassUID", "SOPInstanceUID"):
-        if not text(dataset, name) and (found := text(dataset.file_meta, f"MediaStorage{name}")):
-            dataset.add_new(name, "UI", found)
+        # Made anew, since one that was written as another type would be emptied, and no file can do without it.
+        dataset.add_new(name, "UI", text(dataset, name) or text(dataset.file_meta, f"MediaStorage{name}"))
         if not text(dataset, name):
             raise UnreadableError(f"the DICOM file is damaged or a fragment: it has no {name}")
     return dataset

@@ -1,5 +1,6 @@
 """Any common audio or video file as 16 kHz mono samples. Nothing else of it is kept: no tag, picture or chapter."""
 
+from fractions import Fraction
 from typing import IO, NamedTuple
 
 import av
@@ -9,6 +10,7 @@ from chartseal.deid.audio import RATE, Samples
 from chartseal.sources.unreadable import UnreadableError
 
 MAX_HOURS = 8
+"""Of all tracks together."""
 
 # A playlist would have the decoder open other files and addresses, so only containers of sound are named.
 _OPTIONS = {
@@ -27,8 +29,12 @@ def decode(stream: IO[bytes]) -> Sound:
     try:
         with av.open(stream, "r", container_options=_OPTIONS, metadata_errors="ignore") as container:
             tracks = {track.index: _Track() for track in container.streams.audio}
+            seconds = Fraction()
             for packet in container.demux(*container.streams.audio) if tracks else ():
                 for frame in packet.decode():
+                    # Before resampling, which makes hours of one frame if its stated rate is low enough.
+                    if (seconds := seconds + Fraction(frame.samples, frame.sample_rate or 1)) > MAX_HOURS * 3600:
+                        raise UnreadableError(f"the recording is longer than {MAX_HOURS} hours")
                     tracks[packet.stream.index].add(frame)
             has_video = any(not each.disposition & each.disposition.attached_pic for each in container.streams.video)
             heard = [track.finish() for track in tracks.values()]
@@ -50,8 +56,6 @@ class _Track:
     def add(self, frame: object) -> None:
         assert frame is None or isinstance(frame, av.AudioFrame)
         self._bytes.extend(b"".join(each.to_ndarray().tobytes() for each in self._resampler.resample(frame)))
-        if len(self._bytes) > MAX_HOURS * 3600 * RATE * 2:
-            raise UnreadableError(f"the recording is longer than {MAX_HOURS} hours")
 
     def finish(self) -> Samples:
         self.add(None)
