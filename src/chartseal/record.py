@@ -30,6 +30,7 @@ Kind = Literal[
 Setting = Literal["inpatient", "outpatient", "emergency", "home", "virtual", ""]
 Sex = Literal["female", "male", "other", ""]
 
+REPLACED = "repeats or was replaced by another record"
 MERGED = "merged into another"
 CLEARED = '""'
 """As a patient's `death` or an encounter's `end`: an earlier version's value no longer holds. No chart has it."""

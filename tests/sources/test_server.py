@@ -255,8 +255,11 @@ def test_a_url_of_one_file(server):
     assert ids(read(f"{server.url}/exports/Patient.ndjson.gz")) == EVERYONE
 
 
-@pytest.mark.parametrize("algorithm", ["RS384", "ES384"])
-def test_smart_backend_services(server, monkeypatch, tmp_path, algorithm):
+@pytest.mark.parametrize(
+    ("algorithm", "able", "scope"),
+    [("RS384", ["permission-v1", "permission-v2"], "system/*.read"), ("ES384", ["permission-v2"], "system/*.rs")],
+)
+def test_smart_backend_services(server, monkeypatch, tmp_path, algorithm, able, scope):
     if algorithm == "RS384":
         key = rsa.generate_private_key(65537, 2048)
         pem = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -269,7 +272,8 @@ def test_smart_backend_services(server, monkeypatch, tmp_path, algorithm):
     monkeypatch.delenv("CHARTSEAL_FHIR_TOKEN")
     monkeypatch.setenv("CHARTSEAL_FHIR_CLIENT_ID", "client")
     monkeypatch.setenv("CHARTSEAL_FHIR_KEY", str(tmp_path / "key"))
-    server.on("/fhir/.well-known/smart-configuration", Answer({"token_endpoint": f"{server.url}/token"}))
+    configuration = {"token_endpoint": f"{server.url}/token", "capabilities": able}
+    server.on("/fhir/.well-known/smart-configuration", Answer(configuration))
     server.on("/token", Answer(status=503), *(Answer({"access_token": name, "expires_in": 300}) for name in "ab"))
     assert ids(read(exporting(server, Answer(status=401), Answer(LINES)))) == EVERYONE
     assert [request.headers["authorization"] for request in server.asked("/file")] == ["Bearer a", "Bearer b"]
@@ -279,6 +283,7 @@ def test_smart_backend_services(server, monkeypatch, tmp_path, algorithm):
         claims = jwt.decode(form["client_assertion"], key.public_key(), [algorithm], audience=f"{server.url}/token")
         assert (form["grant_type"], claims["iss"], claims["sub"]) == ("client_credentials", "client", "client")
         assert jwt.get_unverified_header(form["client_assertion"])["kid"] == "k1" and claims["exp"] < time.time() + 300
+        assert form["scope"] == scope
         used.add(claims["jti"])
     assert len(used) == 3
 
@@ -331,3 +336,17 @@ def test_a_refusal_names_the_cause_and_quotes_nothing(server, target, answer, ca
     with pytest.raises(InputError, match=cause) as refusal:
         read(server.url + target)
     assert "Quillfeather" not in str(refusal.value) and TOKEN not in str(refusal.value)
+
+
+def test_the_total_of_any_page_counts_matches_alone(server):
+    def pages(total):
+        last = page(PATIENTS[2:])
+        for entry in last.body["entry"][1:]:
+            entry["search"] = {"mode": "include"}
+        server.on("/fhir/Patient", page(PATIENTS[:2], "/next", total=total))
+        server.on("/next", last)
+        return read(f"{server.url}/fhir/Patient")
+
+    assert ids(pages(3)) == EVERYONE
+    with pytest.raises(InputError, match="before the server's own total"):
+        pages(4)

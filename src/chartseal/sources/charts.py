@@ -11,6 +11,7 @@ from msgspec.structs import astuple, replace
 from chartseal.record import (
     CLEARED,
     MERGED,
+    REPLACED,
     Chart,
     Encounter,
     Entry,
@@ -33,7 +34,6 @@ Folded = TypeVar("Folded", Patient, Encounter)
 
 _MAX_REFERENCE_DEPTH = 3
 _WITHDRAWN = "withdrawn"
-_REPLACED = "repeats or was replaced by another record"
 
 
 class SharedIdError(Exception):
@@ -60,7 +60,7 @@ class Folder:
             return None
         encounters, facts = self._current(versions.values())
         if len(patients) > 1:
-            self._tally["Patient", "dropped", _REPLACED] += len(patients) - 1
+            self._tally["Patient", "dropped", REPLACED] += len(patients) - 1
         patient = _fold(sorted(patients, key=lambda patient: (not patient.replaced, patient.version, patient.key)))
         patient = replace(patient, death="") if patient.death == CLEARED else patient
         records, withdrawn = self._records(member.ref, patient, encounters, facts)
@@ -73,13 +73,13 @@ class Folder:
             if isinstance(latest, Patient):
                 continue
             if len(group) > 1:
-                self._tally[type_of(latest.key), "dropped", _REPLACED] += len(group) - 1
+                self._tally[type_of(latest.key), "dropped", REPLACED] += len(group) - 1
             if latest.void or (latest.key in self._index.deletions and self._deleted(latest)):
                 self._count(latest, latest.void or "deleted")
                 if latest.void not in ("", MERGED):
                     voids[latest.key] = latest
             elif self._index.is_superseded(latest.key, latest.version):
-                self._count(latest, _REPLACED)
+                self._count(latest, REPLACED)
             elif isinstance(latest, Fact):
                 refers = latest.code_reference or (latest.notes and any(note.reference for note in latest.notes))
                 facts.append(self._resolved(latest) if refers else latest)

@@ -193,7 +193,8 @@ def _cda_pieces(element: Element) -> Iterator[str]:
 
 
 def _embedded_text(body: Element) -> str:
-    data = "".join(body.itertext())
+    # Its children are a reference and a thumbnail, which are no part of it.
+    data = "".join([body.text or "", *(child.tail or "" for child in body)])
     if not data.strip():
         raise UnreadableError(NOT_IN_INPUT)
     if body.get("representation") != "B64":

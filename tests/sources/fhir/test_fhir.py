@@ -303,8 +303,33 @@ def test_what_a_status_or_an_intent_means(resource, kind, void):
     ("resource", "reason"),
     [
         (bundle(patient(0)) | {"resourceType": "bundle"}, "not spelt as FHIR"),
+        (bundle(patient(0)) | {"resourceType": "Bundle."}, "not one of FHIR R4's"),
+        ({"resourceType": "MedicationOrder"}, "not one of FHIR R4's"),
         (pulse(valueInteger=None, valueQuantity={"value": 5, "comparator": "=<"}), "comparator"),
     ],
 )
 def test_what_would_be_lost_or_misread_is_rejected(resource, reason):
     assert reason in only_item(resource).reason
+
+
+@pytest.mark.parametrize(
+    ("resource", "void"),
+    [
+        (pulse(focus=[{"reference": "Patient/fetus"}]), "not about the patient"),
+        (pulse(focus=[{"reference": "RelatedPerson/mother"}]), "not about the patient"),
+        (pulse(focus=[{"reference": "Patient/p0"}]), ""),
+        (pulse(focus=[{"reference": "Device/pacemaker"}]), ""),
+        (fact("DiagnosticReport", 0, status="registered"), "only planned"),
+        (fact("DiagnosticReport", 0, status="registered", conclusion="Clear."), ""),
+    ],
+)
+def test_another_persons_result_and_a_report_to_come_are_no_facts(resource, void):
+    (entry,) = ResourceReader().read(json.dumps(resource).encode())
+    assert entry.void == void
+
+
+def test_every_resource_of_the_specification_has_a_known_type(shared):
+    with zipfile.ZipFile(shared / "data/fhir/hl7_r4_spec_examples.zip") as archive:
+        items = [item for name in archive.namelist() for item in ResourceReader().read(archive.read(name))]
+    assert len(items) > 700
+    assert not [item for item in items if isinstance(item, Rejected) and "resourceType is" in item.reason]

@@ -137,6 +137,8 @@ def observation(resource: model.Observation, at: Place) -> Item:
     kind: Kind = "measurement" if measured else "observation"
     parts = [Fact("", kind=kind, code=coded(c.code), value=values.result(c)) for c in resource.component]
     void = "only planned" if resource.status == "registered" and not (value or parts) else ""
+    if resource.focus and _is_of_another(resource, at):
+        void = "not about the patient"
     code, times = coded(resource.code), _effective(resource)
     return _fact(resource, at, kind, code, times, void=void, value=value, parts=tuple(parts))
 
@@ -199,7 +201,8 @@ def diagnostic_report(resource: model.DiagnosticReport, at: Place) -> Item:
     known = of_clinical(resource, at.scope, resource.results_interpreter)
     kind: Kind = "note" if notes else "measurement"
     code, times = coded(resource.code), _effective(resource)
-    return _fact(resource, at, kind, code, times, notes=notes, parts=findings, identity=known)
+    void = "only planned" if resource.status == "registered" and not (notes or findings) else ""
+    return _fact(resource, at, kind, code, times, void=void, notes=notes, parts=findings, identity=known)
 
 
 def document_reference(resource: model.DocumentReference, at: Place) -> Item:
@@ -262,6 +265,12 @@ def _subject(resource: model.Clinical, at: Place) -> str | Dropped | Lookup:
     if resource.status == "entered-in-error":
         return Lookup(at.key, at.version, void="deleted")
     raise UnreadableError("it does not refer to a patient")
+
+
+def _is_of_another(resource: model.Observation, at: Place) -> bool:
+    """A fetus's, a donor's or a relative's result is filed in the patient's record, with that person as its focus."""
+    foci = [at.scope.resolve(each, "Resource") for each in resource.focus]
+    return _subject(resource, at) not in foci and any(each.startswith(("Patient", "RelatedPerson")) for each in foci)
 
 
 def _void(resource: model.Clinical, *statuses: str) -> str:

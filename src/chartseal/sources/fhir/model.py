@@ -228,6 +228,7 @@ class Observation(Timed):
     """Also one of its components."""
 
     category: tuple[CodeableConcept, ...] = ()
+    focus: tuple[Reference, ...] = ()
     value_quantity: Quantity | None = None
     value_codeable_concept: CodeableConcept | None = None
     value_string: str = ""

@@ -27,7 +27,6 @@ _ELEMENTS = msgspec.json.Decoder(dict[str, Raw])
 _TEXT = msgspec.json.Decoder(str)
 _BUNDLE = msgspec.json.Decoder(model.Bundle)
 _DECODERS = {name: msgspec.json.Decoder(structure) for name, (structure, _) in CONVERTERS.items()}
-_MISSPELT = {name.lower() for name in ("", "Bundle", *CONVERTERS)}
 _TOP = Scope()
 _REFERRED_TO = ("Patient/", "Encounter/")
 
@@ -56,9 +55,9 @@ class ResourceReader:
             if type_name == "Bundle":
                 return _decode_typed(content, _BUNDLE)
             if type_name not in _DECODERS:
-                if type_name.lower().strip() in _MISSPELT:
-                    raise UnreadableError("its resourceType is not spelt as FHIR spells it")
-                return Dropped(type_name if type_name in RESOURCE_TYPES else "other", "type is not released")
+                if type_name not in RESOURCE_TYPES:
+                    raise UnreadableError("its resourceType is not one of FHIR R4's, or not spelt as FHIR spells it")
+                return Dropped(type_name, "type is not released")
             self._shapes[type_name, *elements] += 1
             return _decode_typed(content, _DECODERS[type_name])
         except _FAULTS as fault:

@@ -13,7 +13,8 @@ from chartseal.sources.hl7.values import amount, coded, time
 _DRUG_SEGMENTS = ("RXO", "RXE", "RXA", "RXR", "TQ1")
 SEGMENTS = frozenset(("ORC", "OBR", "OBX", "NTE", *_DRUG_SEGMENTS))
 
-_CANCELS = ("CA", "OC", "CR", "UA")
+# Table 0119, by which an order that was replaced counts as cancelled.
+_CANCELS = ("CA", "OC", "CR", "UA", "RP", "RQ", "RU")
 _STOPS = ("DC", "OD", "DR")
 _NO_VACCINE = "998"
 _NO_ORDER = "9999"
@@ -81,7 +82,7 @@ def requested(order: Order, scene: Scene, repeat: int) -> Iterator[Item]:
     name = order.placer or order.filler or f"{_about(scene, code)}|{start}"
     key = f"Order/hl7|{name}|{repeat}" if repeat else f"Order/hl7|{name}"
     stopped = orc[1] in _STOPS or orc[5] == "DC"
-    if orc[1] in _CANCELS or orc[5] == "CA":
+    if orc[1] in _CANCELS or orc[5] in ("CA", "RP"):
         yield Fact(key, scene.version, "did not happen", patient=scene.patient)
         if order.placer and order.filler not in ("", order.placer):
             # The order may have been sent before the placer had numbered it.

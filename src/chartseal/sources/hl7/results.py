@@ -90,9 +90,7 @@ def document(txa: Segment, orders: list[Order], scene: Scene, event: str) -> Ite
         # An addendum under its parent's own number must not replace it.
         key = f"Note/{key}#{hashlib.sha256(''.join(note.text for note in notes).encode()).hexdigest()}"
     if event in _REPLACEMENTS and parent not in ("", number):
-        yield Fact(
-            f"Note/hl7|{parent}", scene.version, REPLACED, None, scene.patient
-        )
+        yield Fact(f"Note/hl7|{parent}", scene.version, REPLACED, None, scene.patient)
     void = "entered in error" if event == "T11" or txa[19] in ("CA", "OB") else ""
     if notes or void:
         notes += comment([line for order in orders for line in order.comments], scene)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from chartseal.record import Code, Fact, Identity, Item, Patient, Rejected, by_identifier
+from chartseal.record import REPLACED, Code, Fact, Identity, Item, Patient, Rejected, by_identifier
 from chartseal.sources import sexes, telling
 from chartseal.sources.documents import CDA, is_cda, parse_xml, read_note
 from chartseal.sources.files import File
@@ -15,13 +15,14 @@ from chartseal.sources.hl7.values import clock
 from chartseal.sources.part import Context, Part
 from chartseal.sources.unreadable import UnreadableError
 
-_SPACES = {"": CDA[1:-1]}
+_SPACES = {"": CDA[1:-1], "sdtc": "urn:hl7-org:sdtc"}
 _SSN = "urn:oid:2.16.840.1.113883.4.1"
 _NAMED = {
     **dict.fromkeys(("patient", "guardianPerson", "relatedPerson", "associatedPerson", "subject"), "names"),
-    **dict.fromkeys(("assignedPerson", "informationRecipient"), "clinicians"),
+    **dict.fromkeys(("assignedPerson", "informationRecipient", "maintainingPerson"), "clinicians"),
 }
-_ADDRESS_PARTS = ("streetAddressLine", "streetName", "city", "county", "postalCode")
+_ADDRESS_PARTS = ("streetAddressLine", "streetName", "city", "county", "precinct", "postalCode")
+_VOID = {"nullified": "entered in error", "cancelled": "did not happen"}
 
 
 def claim_cda(files: Sequence[File], _context: Context) -> Iterator[Part]:
@@ -50,11 +51,17 @@ def identity_in(content: bytes) -> Identity:
     for parent in parse_xml(content).iter():
         role = parent.tag.removeprefix(CDA)
         for child in parent:
-            tag = child.tag.removeprefix(CDA)
+            tag = child.tag.rpartition("}")[2]
             if tag == "name" and role in _NAMED and not telling.is_filler(name := _words(child)):
                 found[_NAMED[role]].append(name)
             elif tag == "name" and role.endswith(("Organization", "location")):
                 found["organisations"] += filter(telling.is_organisation, [_words(child)])
+            elif tag == "playingEntity" and parent.get("classCode") == "SDLOC":
+                # Elsewhere, such an entity is an allergen or a drug.
+                found["organisations"] += filter(telling.is_organisation, map(_words, child.findall("name", _SPACES)))
+            elif tag == "addr":
+                written = ",".join([child.text or "", *(part.tail or "" for part in child)])
+                found["addresses"] += filter(telling.is_address, map(str.strip, re.split("[,\n]", written)))
             elif tag in _ADDRESS_PARTS:
                 found["addresses"] += filter(telling.is_address, [_words(child)])
             elif tag == "telecom":
@@ -69,7 +76,9 @@ def identity_in(content: bytes) -> Identity:
 def _items(content: bytes) -> list[Item]:
     document = parse_xml(content)
     roles = document.findall("recordTarget/patientRole", _SPACES)
-    identifiers = sorted(_ids(roles[0], "id"), key=lambda each: each[0] == _SSN) if len(roles) == 1 else []
+    identifiers = _ids(roles[0], "id") if len(roles) == 1 else []
+    # A root alone may be a patient's id, but senders also leave one standing where they have no number to put in it.
+    identifiers.sort(key=lambda each: (not each[0], each[0] == _SSN))
     if not identifiers:
         return [Rejected("its recordTarget does not name one patient by an id")]
     role, key = roles[0], by_identifier("Patient", *identifiers[0])
@@ -79,18 +88,22 @@ def _items(content: bytes) -> list[Item]:
         replaced=True,
         identifiers=tuple(identifiers),
         birth=clock(_value(role, "patient/birthTime", "value"))[:10],
+        death=clock(_value(role, "patient/sdtc:deceasedTime", "value")),
         sex=sexes.read(_value(role, "patient/administrativeGenderCode", "code")),
         country=role.findtext("addr/country", "", _SPACES),
         state=role.findtext("addr/state", "", _SPACES),
         postcode=role.findtext("addr/postalCode", "", _SPACES),
     )
-    # The versions of a document share its setId.
-    name = next(iter(_ids(document, "setId") + _ids(document, "id")), ("", hashlib.sha256(content).hexdigest()))
+    # The versions of a document share its setId. An addendum is no new version, even if it has its parent's.
+    appended = _keys(document, "relatedDocument[@typeCode='APND']/parentDocument/")
+    own = [name for name in _keys(document)[-1 if appended else 0 :] if name not in appended]
+    name = own[0] if own else f"Note/|{hashlib.sha256(content).hexdigest()}"
     visit = _ids(document, "componentOf/encompassingEncounter/id")
     start = clock(_value(document, "effectiveTime", "value"))
     fact = Fact(
-        f"Note/{'|'.join(name)}",
+        name,
         f"{_value(document, 'versionNumber', 'value'):0>6} {start}",
+        _VOID.get(_value(document, "sdtc:statusCode", "code"), ""),
         patient=key,
         encounter=by_identifier("Encounter", "", visit[0][1]) if visit else "",
         kind="note",
@@ -98,7 +111,13 @@ def _items(content: bytes) -> list[Item]:
         start=start,
         notes=(read_note(content, "text/xml", _value(document, "languageCode", "code")),),
     )
-    return [patient, fact]
+    replaced = set(_keys(document, "relatedDocument[@typeCode='RPLC']/parentDocument/")).difference(own)
+    # `~` sorts after every version that a document can have.
+    return [patient, fact, *(Fact(each, "~", REPLACED, patient=key) for each in sorted(replaced))]
+
+
+def _keys(document: Element, path: str = "") -> list[str]:
+    return [f"Note/{system}|{value}" for name in ("setId", "id") for system, value in _ids(document, path + name)]
 
 
 def _ids(element: Element, path: str) -> list[tuple[str, str]]:

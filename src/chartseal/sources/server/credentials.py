@@ -39,7 +39,7 @@ class Credentials:
     def __bool__(self) -> bool:
         return bool(self.token or self.client_id)
 
-    def token_request(self, token_url: str) -> dict[str, str]:
+    def token_request(self, token_url: str, default_scope: str) -> dict[str, str]:
         """The form of a client credentials grant (SMART App Launch 2, "Backend Services"). It is good for one try."""
         import jwt
 
@@ -60,7 +60,7 @@ class Credentials:
             raise InputError(f"Set {_PREFIX}KEY_ID to the `kid` under which the server knows the key.")
         return {
             "grant_type": "client_credentials",
-            "scope": self.scope or "system/*.read",
+            "scope": self.scope or default_scope,
             "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
             "client_assertion": assertion,
         }

@@ -22,8 +22,17 @@ class Link(Struct, frozen=True):
     url: str = ""
 
 
+class Search(Struct, frozen=True):
+    mode: str = ""
+
+
 class Entry(Struct, frozen=True):
     resource: outcomes.Resource | None = None
+    search: Search | None = None
+
+    @property
+    def is_included(self) -> bool:
+        return self.search is not None and self.search.mode == "include"
 
 
 class Page(Struct, frozen=True, rename="camel"):
@@ -37,7 +46,9 @@ class Page(Struct, frozen=True, rename="camel"):
 class Progress(Struct, frozen=True):
     next: str
     pages: int = 0
-    entries: int = 0
+    matches: int = 0
+    total: int | None = None
+    """The last that a page stated. It counts matches, and so no resource that `_include` added."""
 
 
 def search(session: Session, url: str, folder: Path, name: str) -> None:
@@ -69,23 +80,25 @@ def _pages(session: Session, progress: Progress, kept: Path, folder: Path, name:
         if page.resource_type in ("", "OperationOutcome"):
             raise session.fault(_STEP, "the answer holds no FHIR resource. Check the URL.")
         found = [each for each in resources if each.resource_type != "OperationOutcome"]
+        included = sum(entry.is_included for entry in page.entry if entry.resource)
+        total = progress.total if page.total is None else page.total
         link = next((_resolved(str(url), each.url) for each in page.link if each.relation == "next" and each.url), "")
         # Some servers keep the position themselves and give every page one link, so only the same page is a circle.
         digest = hashlib.sha256(msgspec.json.encode([found] if found else [link])).digest()
         if digest in seen and link:
-            if found and (page.total is None or progress.entries < page.total):
+            if found and (total is None or progress.matches < total):
                 raise session.fault(_STEP, "the `next` link repeats a page, so records may be missing. Use $export.")
             break
         if link and origin(link) != origin(session.base):
             raise session.fault(_STEP, "the `next` link leads to another server. Mend the server's base URL setting.")
-        if not link and page.total is not None and progress.entries + len(resources) < page.total:
+        if not link and total is not None and progress.matches + len(resources) - included < total:
             kept.unlink(missing_ok=True)
             raise session.fault(
                 _STEP, "the pages end before the server's own total, so records are missing. Use $export."
             )
         seen.add(digest)
         atomic.write(folder / f"{name}-{progress.pages:07}.json", content)
-        progress = Progress(link, progress.pages + 1, progress.entries + len(found))
+        progress = Progress(link, progress.pages + 1, progress.matches + len(found) - included, total)
         atomic.write(kept, msgspec.json.encode(progress))
     atomic.write(kept, msgspec.json.encode(Progress("")))
 

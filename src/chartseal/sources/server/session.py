@@ -56,6 +56,7 @@ class Session:
         self.base, self.host = base, httpx.URL(base).host
         self._client, self._credentials = client, credentials
         self._token, self._token_url = credentials.token.removeprefix("Bearer "), credentials.token_url
+        self._scope = "system/*.read"
         self._expires = 0.0 if credentials.client_id else math.inf
 
     @classmethod
@@ -190,7 +191,11 @@ class Session:
                 if not isinstance(found.get("token_endpoint"), str):
                     raise self.fault(step, "the server names no token_endpoint. Set CHARTSEAL_FHIR_TOKEN_URL.")
                 self._token_url = urljoin(f"{self.base}/", found["token_endpoint"])
-            url, form = self._token_url, lambda: self._credentials.token_request(self._token_url)
+                # A server with SMART 2's scopes need not understand the older spelling.
+                able = found.get("capabilities")
+                if isinstance(able, list) and "permission-v2" in able and "permission-v1" not in able:
+                    self._scope = "system/*.rs"
+            url, form = self._token_url, lambda: self._credentials.token_request(self._token_url, self._scope)
             try:
                 grant = self.fetch(step, url, receive, as_json, token=False, method="POST", form=form)
             except StatusError as error:
