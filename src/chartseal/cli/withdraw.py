@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 
 # A column's name, a spreadsheet's `sep=` line, or an empty line.
 _HEADING = re.compile(
-    r"(?i)(patient|person|record|subject|mrn|pat)?s?[ _-]?(id|identifier|number|key|reference)?s?|sep="
+    r"(?i)(?:(?:patient(?:en)?|person|record|subject|mrn|pat|medical|hospital|nhs|source|value|resource|id|identifier"
+    r"|number|num|no|nummer|nr|key|reference|ref)s?[ _.#-]{0,2}){0,4}|sep="
 )
+# Two words, which no id has outside the system in SYSTEM|VALUE.
+_TITLE = re.compile(r"(?=[^|]*$).*?[^\W\d_]{4}\W* [^\W\d_]{2}")
 _PROBLEMS = {
     "unmatched": "matches nothing that {}. Check it. Should it turn up in a later build, it will be left out.",
     "ambiguous": "matches several patients, so none was withdrawn. Give it as Patient/ID or SYSTEM|VALUE, "
@@ -75,10 +78,12 @@ def _given(option: str, ids: list[str], file: Path | None) -> list[tuple[str, st
         content = b"".join(whole_lines(stream, str(file)))
     check_utf8(content, str(file), 1)
     cells = [line.strip().strip(",;").strip('"').strip() for line in content.decode().splitlines()]
+    header = next((at for at, cell in enumerate(cells) if cell not in ("", "sep=") and _HEADING.fullmatch(cell)), 0)
+    cells[:header] = ["" if _TITLE.match(cell) else cell for cell in cells[:header]]
     listed = [(f"{file}, line {line}", cell) for line, cell in enumerate(cells, 1) if not _HEADING.fullmatch(cell)]
     for where, cell in listed:
         if re.search(r"[,;\t]", cell):
-            raise InputError(f"{where}: more than one column. Save the ids alone, one on each line.")
+            raise InputError(f"{where}: more than one column. Save the ids alone, one on each line, with no title.")
     if not listed:
         raise InputError(f"{file} holds no id.")
     spelt = plain_ids(pa.array([cell for _, cell in listed]), str(file)).to_pylist()
@@ -100,5 +105,13 @@ def _describe(done: "Withdrawal", given: dict[str, list[tuple[str, str]]]) -> st
     for request in done.requests:
         if request.outcome != "withdrawn":
             problem = _PROBLEMS[request.outcome].format("was read" if request.kind == "patient" else "was released")
-            lines.append(f"{given[request.kind][request.position - 1][0]}: {problem}")
+            where, name = given[request.kind][request.position - 1]
+            # Without a known header below it, a title cannot be told from a mistyped id, so it is never passed over.
+            if request.outcome == "unmatched" and not where.startswith("--") and _reads_as_words(name):
+                problem += " If this line is a title or a column's name, remove it."
+            lines.append(f"{where}: {problem}")
     return "\n".join(lines)
+
+
+def _reads_as_words(cell: str) -> bool:
+    return "|" not in cell and bool(re.search(r"^[^\d/]+$|[^\W\d_]{4}\W* ", cell))

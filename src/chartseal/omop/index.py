@@ -105,32 +105,41 @@ def _build(folder: Path, files: dict[str, Path], scratch: Path) -> Path:
     ):
         db.executescript(_SCHEMA)
         try:
+            duck.execute("SET allowed_directories = ?", [[str(scratch)]])
+            duck.execute("SET enable_external_access = false")
             duck.execute(_IS_VALID)
             for name in _COLUMNS:
-                _attach(duck, name, files.get(name))
+                _attach(duck, name, files.get(name), scratch)
             for table, query, width in (("concept", _CONCEPTS, 9), ("crosswalk", _CROSSWALK, 3)):
                 duck.execute(query)
                 while rows := duck.fetchmany(50_000):
                     db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * width)})", rows)
                 db.execute(f"CREATE INDEX {table}_by_code ON {table} (vocabulary, code)")
             version = duck.execute("SELECT vocabulary_version FROM vocabulary WHERE vocabulary_id = 'None'").fetchone()
-        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-            # A vocabulary holds no patient's data, so the parser's own words can be shown.
+        except duckdb.ConversionException as error:
+            # A vocabulary holds no patient's data, so DuckDB's own words can be shown.
             cause = " ".join(str(error).splitlines()[:3])
             raise InputError(f"{folder}: {cause} Use the files as Athena wrote them.") from None
         db.execute("INSERT INTO about SELECT ?, count(*) FROM concept", version or ("unknown",))
     return path
 
 
-def _attach(duck: "duckdb.DuckDBPyConnection", name: str, path: Path | None) -> None:
+def _attach(duck: "duckdb.DuckDBPyConnection", name: str, path: Path | None, scratch: Path) -> None:
     columns = _COLUMNS[name].split()
     if path is None:
         duck.execute(f"CREATE TABLE {name} ({', '.join(f'{column} VARCHAR' for column in columns)})")
         return
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from chartseal.tables import open_table
+
     # Athena separates by tabs and quotes nothing, although its names hold quotation marks.
-    table = duck.read_csv(str(path), header=True, all_varchar=True, sep="\t", quotechar="", escapechar="", comment="")
-    if len(table.columns) == 1 or table.columns[0].startswith('"'):
-        table = duck.read_csv(str(path), header=True, all_varchar=True, quotechar='"', escapechar='"', comment="")
-    if missing := set(columns).difference(map(str.lower, table.columns)):
-        raise InputError(f"{path}: the first line lacks {', '.join(sorted(missing))}. Use the file as Athena wrote it.")
-    table.create_view(name)
+    with open_table(path, quotes=False) as table:
+        quotes = table.separator != "\t" or table.header[0].startswith('"')
+    # DuckDB's own reader either refuses mixed line ends or drops cells without a word.
+    copy, schema = str(scratch / f"{name}.parquet"), pa.schema(dict.fromkeys(columns, pa.string()))
+    with open_table(path, columns, quotes=quotes) as table, pq.ParquetWriter(copy, schema) as writer:
+        for batch in table:
+            writer.write_batch(batch)
+    duck.read_parquet(copy).project("nullif(COLUMNS(*), '') AS '\\0'").create_view(name)
