@@ -16,7 +16,8 @@ GZIP = b"\x1f\x8b"
 MAX_EXPANSION = 200
 ANY_EXPANSION_BYTES = 2**30
 """Up to this size, content may have been compressed to any degree."""
-DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, isal_zlib.error, zlib.error, zipfile.BadZipFile)
+_IsalError: type[Exception] = isal_zlib.error  # type: ignore[assignment]  # Its stub declares an instance.
+DAMAGE: tuple[type[Exception], ...] = (EOFError, igzip.BadGzipFile, _IsalError, zlib.error, zipfile.BadZipFile)
 """What reading a damaged gzip or zip raises."""
 READ_FAULTS: tuple[type[Exception], ...] = (OSError, *DAMAGE)
 
