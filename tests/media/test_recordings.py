@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 from io import BytesIO
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -189,3 +190,20 @@ def test_an_audited_transcript_passes_verify(workspace, export, garbling):
     built = Built(workspace, export)
     assert len(list(built.path.rglob("*.flac"))) == 1
     assert verify(built.path, workspace.trust, workers=1).ok
+
+
+def test_a_model_that_knows_only_english_is_given_no_other_language(tmp_path):
+    model, silence = Transcriber(tmp_path), np.zeros(16_000, np.int16)
+    model._model = SimpleNamespace(model=SimpleNamespace(is_multilingual=False))
+    assert [model.transcribe(silence, language).text for language in ("", "auto", "en")] == [""] * 3
+    with pytest.raises(UnreadableError, match="only English"):
+        model.transcribe(silence, "de")
+
+
+def test_the_model_may_write_as_many_tokens_a_second_as_is_stated(speech_model, visit, monkeypatch):
+    with visit.open("rb") as stream:
+        samples = decode(stream).samples
+    monkeypatch.setattr(transcribe, "_TOKENS_A_SECOND", 0)
+    said = transcriber(speech_model)._hear(samples, np.ones(999, bool), (0, 8000), "en")
+    # Each of these words and full stops is one of the ten tokens that any clip may have.
+    assert 8 <= len(said) <= 10

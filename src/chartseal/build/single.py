@@ -60,9 +60,9 @@ def scrub_recording(
     try:
         with source.open("rb") as stream:
             samples = decode(stream).samples
+        heard = transcriber(locate(model)).transcribe(samples, options.language.partition("-")[0].lower())
     except UnreadableError as fault:
         raise InputError(f"{source}: {fault}. Nothing was written.") from None
-    heard = transcriber(locate(model)).transcribe(samples, options.language.partition("-")[0].lower())
     documents = spoken.with_marks(processor, [ClinicalPrivacyDocument("1", heard.text, options, known)])
     (result,) = processor.process_batch(documents)
     if result.text is None:

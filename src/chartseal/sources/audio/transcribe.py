@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from chartseal.deid.audio import RATE, Samples, Stretch
 from chartseal.errors import InputError
 from chartseal.record import Identified, Word
+from chartseal.sources.unreadable import UnreadableError
 from chartseal.text.tagger.graphs import onnx_runtime
 
 _FRAME_MS = 32
@@ -30,6 +31,7 @@ _SURE = 0.4
 _SLACK_MS = 300
 _WORTH_A_RETRY_MS = 700
 _TOKENS_A_SECOND = 12
+_MAX_NEW_TOKENS = 444  # Whisper takes 448, with the prompt.
 # Whisper's own signs of a failed decoding (Radford et al. 2022, section 4.5).
 _MAX_COMPRESSION, _MIN_LOG_PROBABILITY = 2.4, -1.0
 _BEFORE_A_NAME = re.compile(
@@ -62,6 +64,9 @@ class Transcriber:
 
     def transcribe(self, samples: Samples, language: str = "") -> Transcript:
         """With no language, that of each half minute is recognised, so that nothing is translated."""
+        if language not in ("", "auto", "und") and language[:2] != "en" and not self._model.model.is_multilingual:
+            # faster-whisper would take it for English.
+            raise UnreadableError("the recording is not in English, and the speech model knows only English")
         voice = _voice(samples)
         voiced, said = voice > _VOICED, list[_Said]()
         for window in _windows(voice):
@@ -95,7 +100,8 @@ class Transcriber:
             beam_size=1,
             temperature=0,
             word_timestamps=True,
-            max_new_tokens=20 + _TOKENS_A_SECOND * len(clip) // RATE,
+            # CTranslate2 generates only half as many as it is allowed.
+            max_new_tokens=min(2 * (10 + _TOKENS_A_SECOND * len(clip) // RATE), _MAX_NEW_TOKENS),
         )
         return [
             _Said(start + round(word.start * 1000), start + round(word.end * 1000), word.word, word.probability < _SURE)
