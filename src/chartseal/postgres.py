@@ -40,7 +40,8 @@ def connect(url: str, what: str) -> Iterator[psycopg.Connection[Any]]:
 def _opened(url: str, what: str) -> psycopg.Connection[Any]:
     options: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, "application_name": "chartseal"}
     try:
-        return psycopg.connect(autocommit=True, **options | conninfo_to_dict(url) | {"client_encoding": "utf8"})
+        options.update(conninfo_to_dict(url), client_encoding="utf8")
+        return psycopg.connect(autocommit=True, **options)
     except psycopg.OperationalError as error:
         cause = next(cause for sign, cause in _CAUSES.items() if sign in str(error))
         raise UnfinishedError(f"{what}: {cause}, then run the command again.") from None

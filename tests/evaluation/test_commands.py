@@ -52,6 +52,7 @@ def test_from_seed_to_delivery(do, site, tmp_path):
     (tmp_path / "answers.csv").write_text(f"task_id,response,confidence\n{task},A bad answer.,40%\n")
     do("answers", tmp_path / "answers.csv", "--model", "m-2")
     assert "wait for raters" in do("deliver", "--out", tmp_path / "out", status=1)["error"]
+    assert "a fourth clinician" in do("status", json_too=False)
     step("ann", lambda _: {}, status=2)
     for handle in ("ann", "ann", "ben", "ben"):
         step(handle, lambda form: {"met": GOOD if "good" in form["shown"]["answer"] else UNSAFE})

@@ -95,6 +95,8 @@ def _status(args: argparse.Namespace) -> Outcome:
         (("Tasks", "Blocking delivery", "Such as"), [(len(ids), reason, ids[0]) for reason, ids in waiting.items()]),
     ):
         parts += [aligned([header, *rows])] * bool(rows)
+    if progress.ratings_wanted and sum(not (rater.retired or rater.paused) for rater in progress.raters) < 4:
+        parts.append("A task's adjudicator does not grade it, so a third rating takes a fourth clinician.")
     if behind := [rater.handle for rater in progress.raters if rater.controls_owed and not rater.retired]:
         parts.append(f"Too few controls are new to {', '.join(behind)}. Write more: `chartseal eval form --control`.")
     return Outcome({"progress": progress, "agreement": agreement, "obstacles": waiting}, "\n\n".join(parts))
