@@ -298,3 +298,12 @@ def test_a_files_own_uid_may_be_written_as_another_type(tmp_path):
     dataset = small()
     dataset.add_new("SOPInstanceUID", "LO", "1.2.3")
     assert scrubbed(dataset, tmp_path).SOPInstanceUID.startswith("2.25.")
+
+
+def test_a_frame_with_more_bits_than_its_header_says_keeps_them():
+    dataset, picture = small(), np.arange(0, 4096, 4, np.uint16).reshape(32, 32)
+    dataset.set_pixel_data(picture, "MONOCHROME2", 12)
+    dataset.compress(uid.JPEG2000Lossless)
+    dataset.BitsStored, dataset.HighBit = 10, 9
+    pixels.black_out(dataset, pixels.decode(dataset), [])
+    assert (dataset.pixel_array == picture).all()

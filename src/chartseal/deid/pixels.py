@@ -144,15 +144,22 @@ def black_out(dataset: Dataset, pixels: Pixels, boxes: list[Box]) -> None:
         _swap_tables(dataset)
     if dataset.file_meta.TransferSyntaxUID.keyword.startswith(("JPEGBaseline", "JPEGExtended")):
         dataset.LossyImageCompression = "01"
-    if dataset.BitsAllocated != 1:
-        dataset.BitsAllocated = 8 * frames.itemsize
+    _describe(dataset, frames)
     content = pack_bits(frames.ravel()) if dataset.BitsAllocated == 1 else frames.tobytes()
     dataset.add_new("PixelData", "OB" if frames.itemsize == 1 else "OW", content + b"\0" * (len(content) % 2))
     dataset.PhotometricInterpretation = pixels.photometric
-    dataset.PixelRepresentation = int(frames.dtype.kind == "i")
-    if frames.shape[3] == 3:
-        dataset.PlanarConfiguration = 0
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+
+
+def _describe(dataset: Dataset, frames: NDArray[Any]) -> None:
+    """A compressed frame may have more bits than its header says, and a viewer would cut those from plain pixels."""
+    signed = int(frames.dtype.kind == "i")
+    stored = max(dataset.BitsStored, max(int(frames.max()), ~int(frames.min())).bit_length() + signed)
+    numbers = dict(zip(("Rows", "Columns", "SamplesPerPixel"), frames.shape[1:], strict=True))
+    numbers |= {"BitsAllocated": 1 if dataset.BitsAllocated == 1 else 8 * frames.itemsize, "BitsStored": stored}
+    numbers |= {"HighBit": stored - 1, "PixelRepresentation": signed}
+    for keyword, number in (numbers | ({"PlanarConfiguration": 0} if frames.shape[3] == 3 else {})).items():
+        dataset.add_new(keyword, "US", number)
 
 
 def _check_shape(dataset: Dataset, shape: tuple[int, int, int, int], offsets: Any) -> None:

@@ -32,6 +32,7 @@ def decode(stream: IO[bytes]) -> Sound:
             seconds = Fraction()
             for packet in container.demux(*container.streams.audio) if tracks else ():
                 for frame in packet.decode():
+                    assert isinstance(frame, av.AudioFrame)
                     # Before resampling, which makes hours of one frame if its stated rate is low enough.
                     if (seconds := seconds + Fraction(frame.samples, frame.sample_rate or 1)) > MAX_HOURS * 3600:
                         raise UnreadableError(f"the recording is longer than {MAX_HOURS} hours")
@@ -53,8 +54,7 @@ class _Track:
         self._resampler = av.AudioResampler("s16", "mono", RATE)
         self._bytes = bytearray()
 
-    def add(self, frame: object) -> None:
-        assert frame is None or isinstance(frame, av.AudioFrame)
+    def add(self, frame: av.AudioFrame | None) -> None:
         self._bytes.extend(b"".join(each.to_ndarray().tobytes() for each in self._resampler.resample(frame)))
 
     def finish(self) -> Samples:
