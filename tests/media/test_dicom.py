@@ -307,3 +307,13 @@ def test_a_frame_with_more_bits_than_its_header_says_keeps_them():
     dataset.BitsStored, dataset.HighBit = 10, 9
     pixels.black_out(dataset, pixels.decode(dataset), [])
     assert (dataset.pixel_array == picture).all()
+
+
+def test_a_jpeg_ls_frame_that_is_cut_short_never_reaches_its_codec(monkeypatch):
+    dataset, reached = small(), []
+    dataset.compress(uid.JPEGLSLossless)
+    dataset.PixelData = dataset.PixelData.replace(b"\xff\xd9", b"\xff\x7e")
+    monkeypatch.setattr(pixels, "get_decoder", reached.append)
+    with pytest.raises(pixels.PixelError, match="cannot be decoded"):
+        pixels.decode(dataset)
+    assert not reached

@@ -25,6 +25,13 @@ def jpeg_shape(frame: bytes) -> tuple[int, int, int]:
     raise ValueError
 
 
+def jpeg_ls_shape(frame: bytes) -> tuple[int, int, int]:
+    """CharLS takes many seconds to refuse even the smallest frame that has no end marker."""
+    if b"\xff\xd9" not in frame:
+        raise ValueError
+    return jpeg_shape(frame)
+
+
 def jpeg_2000_shape(frame: bytes) -> tuple[int, int, int]:
     """From the SIZ segment (ITU-T T.800 section A.5.1), which some writers wrap in a JP2 file."""
     right, bottom, left, top, samples = unpack_from(">8x4I16xH", frame, frame.index(_JPEG_2000))

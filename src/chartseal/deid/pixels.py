@@ -45,7 +45,8 @@ _PLUGINS = {
     **dict.fromkeys(JPEG2000TransferSyntaxes, "pylibjpeg"),
 }
 _STATED_SHAPES = {
-    **dict.fromkeys((*JPEGTransferSyntaxes, *JPEGLSTransferSyntaxes), codestreams.jpeg_shape),
+    **dict.fromkeys(JPEGTransferSyntaxes, codestreams.jpeg_shape),
+    **dict.fromkeys(JPEGLSTransferSyntaxes, codestreams.jpeg_ls_shape),
     **dict.fromkeys(JPEG2000TransferSyntaxes, codestreams.jpeg_2000_shape),
 }
 
