@@ -58,7 +58,7 @@ def is_announced(plain: bytes, start: int) -> bool:
 @cache
 def _announcement() -> re.Pattern[bytes]:
     fields = f"{PATIENT_FIELD}|{CLINICIAN_FIELD}|{PERSON_FIELD}"
-    return re.compile(rf"(?i)\b(?:(?:{fields}){_COLON}|(?:mrs?|dra?|herrn?|frau|sra?)\.?\s)$".encode())
+    return re.compile(rf"(?i)\b(?:(?:{fields}){_COLON}|(?:mrs?|dra?|prof|oa|herrn?|frau|sra?)\.?\s)$".encode())
 
 
 def _parts(plain: bytes, at: int, limit: int, any_case: bool, commas: bool) -> list[tuple[int, int]]:
@@ -75,8 +75,9 @@ def _parts(plain: bytes, at: int, limit: int, any_case: bool, commas: bool) -> l
             break
         if plain[token.end(3) : token.end(3) + 1] == b":" and (full or commas):
             break
+        shortened = dot or lower == b"med" or (word.islower() and not any_case)
         if not parts and (
-            lower in wordlists.titles() or (dot and lower in wordlists.words("names", "shortened titles"))
+            lower in wordlists.titles() or (shortened and lower in wordlists.words("names", "shortened titles"))
         ):
             at += plain[at : at + 1] == b"-"
             continue
