@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chartseal.text.tagger import Tagger
 from chartseal.text.tagger.lexicon import Lexicon
 from chartseal.text.tagger.model import BUNDLED
-from training import evaluate, finish, lexicon, lists, mixture, teach, vectors
+from training import corpus, evaluate, finish, lexicon, lists, mixture, teach, vectors
 from training.fit import Trainer
 
 
@@ -17,12 +17,16 @@ class Stage(NamedTuple):
     steps: int
     start_rate: float
     end_rate: float
+    after: str | None = None  #: the stage whose weights it starts from
+    folds: tuple[int, ...] = ()  #: of the held documents, which it reads
 
 
 STAGES = (
-    Stage("first", 2750, 0.004, 0.003),  # Afterwards it labels the carriers.
-    Stage("main", 4500, 0.0035, 0.002),  # Afterwards it is scored on the held documents.
-    Stage("last", 2500, 0.0022, 0),  # It reads the held documents too.
+    Stage("first", 2000, 0.004, 0.003),  # Afterwards it labels the carriers.
+    Stage("main", 8500, 0.003, 0.002, "first"),
+    Stage("fold0", 1000, 0.002, 0, "main", (0,)),  # Each of these two is scored on the fold that the other reads.
+    Stage("fold1", 1000, 0.002, 0, "main", (1,)),
+    Stage("last", 5250, 0.0024, 0, "main", corpus.FOLDS),
 )
 
 
@@ -38,24 +42,22 @@ def main() -> None:
 
     gathered, compressed = lists.gather(args.data, args.work), vectors.compress(args.vectors, args.work)
     carriers = mixture.unlabelled(args.data, gathered)
-    checkpoint = None
     for seed, stage in enumerate(STAGES):
-        folder, earlier, checkpoint = args.work / stage.name, checkpoint, args.work / f"{stage.name}.pt"
+        folder = args.work / stage.name
         if not (folder / "tagger.json").exists():
             lexicon.build(gathered, compressed, args.data, folder)
-            texts = mixture.Mixture(
-                args.data, gathered, Lexicon.load(folder), carriers, seed, everything=stage is STAGES[-1]
-            )
-            trainer = Trainer(texts, compressed["codebook"], earlier)
+            texts = mixture.Mixture(args.data, gathered, Lexicon.load(folder), carriers, seed, stage.folds)
+            trainer = Trainer(texts, compressed["codebook"], args.work / f"{stage.after}.pt" if stage.after else None)
             for _ in trainer.run(round(stage.steps * args.scale), stage.start_rate, stage.end_rate):
-                trainer.save(checkpoint, folder)
+                trainer.save(args.work / f"{stage.name}.pt", folder)
             finish.write_replay(texts, folder)
             finish.write_settings(folder)
         if stage.name == "first":
             carriers = teach.relabel(Tagger.load(folder), carriers)
-        elif stage.name == "main":
-            evaluate.report(folder, evaluate.held(args.data), args.data)
-    evaluate.report(folder, evaluate.never_trained_on(args.data), args.data)
+    print("Cross-validation:")
+    evaluate.report([(args.work / f"fold{n}", evaluate.held(args.data, [1 - n])) for n in corpus.FOLDS], args.data)
+    print("Never trained on:")
+    evaluate.report([(folder, evaluate.never_trained_on(args.data))], args.data)
     shutil.copytree(folder, args.out, dirs_exist_ok=True)
 
 

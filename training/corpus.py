@@ -15,6 +15,7 @@ from chartseal.text.tagger.decode import KINDS
 from training.lists import HERE
 
 OUTSIDE, UNKNOWN = "", "?"
+FOLDS = (0, 1)
 #: Labels from sets that draw fewer distinctions than we do, and the kinds that each one allows.
 EITHER = {
     "NAME": ("PAT", "DOC", "PER"),
@@ -31,7 +32,7 @@ Span = tuple[int, int, str]
 class Document(NamedTuple):
     language: str
     pieces: list[Piece]
-    held: bool = False  #: kept out of training until the last stage, so that it can be scored
+    fold: int | None = None  #: a document with a fold is held back until the last stage, so that it can be scored
 
     @property
     def text(self) -> str:
@@ -62,12 +63,14 @@ def notes_in(path: Path) -> list[str]:
 
 
 def written() -> list[Document]:
-    """One note in twelve is held."""
-    return [
-        Document(path.parent.name, parse(note), zlib.crc32(f"{path.name}{number}".encode()) % 12 == 0)
-        for path in sorted((HERE / "notes").glob("*/*.txt"))
-        for number, note in enumerate(notes_in(path))
-    ]
+    """One note in twelve is held. A note with a stray brace may have an unmarked identifier, and is left out."""
+    documents = []
+    for path in sorted((HERE / "notes").glob("*/*.txt")):
+        for number, note in enumerate(notes_in(path)):
+            lot = zlib.crc32(f"{path.name}{number}".encode()) % 24
+            if not re.search(r"\{[A-Z]+[.|]", _MARKUP.sub("", note)):
+                documents.append(Document(path.parent.name, parse(note), {0: 0, 12: 1}.get(lot)))
+    return documents
 
 
 def cut(text: str, spans: Iterable[Span]) -> list[Piece]:
@@ -88,19 +91,9 @@ def rows(data: Path, name: str) -> list[dict]:
     return [json.loads(line) for line in (data / f"text/{name}.jsonl").read_text("utf-8").split("\n") if line]
 
 
-#: Each labelled set, and one in how many of its documents is held (0 for none).
-LABELLED = {
-    "asq.dev": 2,
-    "grascco.dev": 2,
-    "pypedeid_notes": 1,
-    "messy_notes": 1,
-    "meddocan.train": 0,
-    "meddocan.dev": 1,
-    "uner_en_ewt.dev": 0,
-    "uner_en_ewt.test": 0,
-    "presidio_synth": 0,
-    "eds_pseudo": 0,
-}
+#: The labelled sets that are cross-validated, and all of them.
+SCORED = ("asq.dev", "grascco.dev", "pypedeid_notes", "messy_notes", "meddocan.dev")
+LABELLED = (*SCORED, "meddocan.train", "uner_en_ewt.dev", "uner_en_ewt.test", "presidio_synth", "eds_pseudo")
 _BY_SOURCE_LABEL = {
     source: label
     for label, sources in {
@@ -131,7 +124,7 @@ _CALENDAR = re.compile(
 
 
 def labelled(data: Path, name: str) -> list[Document]:
-    documents, every = [], LABELLED[name]
+    documents = []
     for number, row in enumerate(rows(data, f"labelled/{name}")):
         text = row["text"]
         spans = [found for span in row["spans"] for found in _convert(text, span, name)]
@@ -140,7 +133,7 @@ def labelled(data: Path, name: str) -> list[Document]:
         if name == "pypedeid_notes":  # Labelled by machine, and some identifiers were missed.
             spans += marks(re.compile(r"(?<=[^\n] |.\()[A-Z][a-z]+\b(?!:)|[\w-]*\d{3}[\w-]*"), text, UNKNOWN)
         pieces = cut(text, [*spans, *ages_and_years(text)])
-        documents.append(Document(row["lang"], pieces, bool(every) and number % every == 0))
+        documents.append(Document(row["lang"], pieces, number % len(FOLDS) if name in SCORED else None))
     return documents
 
 

@@ -3,8 +3,10 @@
 Only totals are ever printed for training/heldout: nobody who changes the model may read that text or its errors.
 """
 
+import hashlib
 import runpy
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from chartseal.text import ClinicalPrivacyDocument, ClinicalPrivacyOptions, load_processor
@@ -15,7 +17,7 @@ from training.lists import HERE
 def _gold(documents: Iterable[corpus.Document]) -> list[dict]:
     return [
         {
-            "id": str(number),
+            "id": hashlib.sha256(document.text.encode()).hexdigest(),
             "lang": document.language,
             "text": document.text,
             "spans": [
@@ -23,21 +25,30 @@ def _gold(documents: Iterable[corpus.Document]) -> list[dict]:
                 for start, end, label in document.spans()
             ],
         }
-        for number, document in enumerate(documents)
+        for document in documents
     ]
 
 
-def held(data: Path) -> dict[str, list[dict]]:
-    """What the last stage of training alone reads. Fair only for the model from before that stage."""
-    written = [document for document in corpus.written() if document.held]
-    sets = {f"written.{code}": _gold(d for d in written if d.language == code) for code in ("en", "de")}
-    return sets | {name: corpus.rows(data, f"labelled/{name}")[::n] for name, n in corpus.LABELLED.items() if n}
+def held(data: Path, folds: Collection[int] = corpus.FOLDS) -> dict[str, list[dict]]:
+    """What only the last stage of training reads."""
+    written = corpus.written()
+    sets = {
+        f"written.{code}": _gold(d for d in written if d.language == code and d.fold in folds) for code in ("en", "de")
+    }
+    for name in corpus.SCORED:
+        rows = corpus.rows(data, f"labelled/{name}")
+        sets[name] = [row for number, row in enumerate(rows) if number % len(corpus.FOLDS) in folds]
+    return sets
 
 
 def never_trained_on(data: Path) -> dict[str, list[dict]]:
     sealed = {
-        f"heldout/{path.stem}": _gold(corpus.Document(path.stem[:2], corpus.parse(n)) for n in corpus.notes_in(path))
-        for path in sorted((HERE / "heldout").glob("*.txt"))
+        f"heldout/{name}": _gold(
+            corpus.Document(name[:2], corpus.parse(note))
+            for path in sorted((HERE / "heldout").glob(f"{name}*.txt"))
+            for note in corpus.notes_in(path)
+        )
+        for name in ("en_queries", "en_notes", "de_letters", "en_messy")
     }
     return sealed | {"phee.dev": corpus.rows(data, "carriers/phee.dev"), "hard_cases": corpus.rows(data, "hard_cases")}
 
@@ -57,10 +68,16 @@ def predict(model: Path | None, gold: list[dict], **options) -> list[dict]:
     ]
 
 
-def report(model: Path | None, sets: dict[str, list[dict]], data: Path, **options) -> None:
+def report(trials: Iterable[tuple[Path | None, dict[str, list[dict]]]], data: Path, **options) -> None:
+    """Each trial is a model and the sets that it reads. The trials' results are pooled."""
     score = runpy.run_path(str(data.parent / "tools/score_text.py"))["score"]
-    for name, gold in sets.items():
-        profile = "clinical_preserve" if name == "hard_cases" else "release"
-        result = score(gold, predict(model, gold, profile=profile, **options))
+    pooled: dict[str, tuple[list[dict], list[dict]]] = defaultdict(lambda: ([], []))
+    for model, sets in trials:
+        for name, gold in sets.items():
+            profile = "clinical_preserve" if name == "hard_cases" else "release"
+            pooled[name][0].extend(gold)
+            pooled[name][1].extend(predict(model, gold, profile=profile, **options))
+    for name, (gold, predicted) in pooled.items():
+        result = score(gold, predicted)
         shown = ("documents", "spans", "recall", "overmasked", "kept", "cases_passed")
         print(f"{name:24}", *(f"{key} {result[key]}" for key in shown if key in result), sep="  ", flush=True)

@@ -18,7 +18,9 @@ from training.corpus import EITHER, OUTSIDE, UNKNOWN, Document
 from training.mixture import Mixture
 from training.network import Network, export
 
-ROW, ROWS, EDGE = 48, 56, 2
+ROW, ROWS, EDGE = 48, 64, 2
+#: The second network reads half rows, which are as long as the passages that it will be given, and only this many.
+HALVES = 60
 LABELS = (OUTSIDE, UNKNOWN, *KINDS, *EITHER)
 #: For each label, the classes that are right. Class 0 is "not an identifier".
 ALLOWED = torch.tensor(
@@ -112,10 +114,16 @@ class Trainer:
                 group["lr"] = rate * share
             self.network.train()
             state, early = self.network.first(*features)
-            late = self.network.second(state * (features[-1][..., :1] != GAP_TRAIT))
-            parts = [token_loss(logits, labels, begins).mean() for logits in (early, late)]
+            state = state * (features[-3][features[-1], :1] != GAP_TRAIT)
+            halves = [rows.unflatten(1, (2, -1)).flatten(0, 1) for rows in (state, early.detach(), labels, begins)]
+            outside = halves[1][..., :-1].softmax(-1)[..., 0]
+            doubt = (outside * (1 - outside) * (halves[2] != LABELS.index(UNKNOWN))).sum(1)
+            chosen = torch.multinomial(doubt + 0.03, HALVES)
+            state, _, *wanted = (rows[chosen] for rows in halves)
+            late = self.network.second(state)
+            parts = [token_loss(early, labels, begins).mean(), token_loss(late, *wanted).mean()]
             self.network.zero_grad()
-            (0.5 * parts[0] + parts[1]).backward()
+            (0.7 * parts[0] + 0.7 * parts[1]).backward()
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
             adam.step()
             muon.step()
@@ -133,7 +141,10 @@ class Trainer:
         vocabulary = torch.from_numpy(self.vocabulary.astype(np.int64))
         torch.save(self.average.state_dict() | {"vocabulary": vocabulary}, checkpoint)
         np.save(folder / "vocabulary.npy", self.vocabulary)
-        example = featurise(tokenise(["An example"]), ["en"], self.lexicon, self.vocabulary)
+        sample = self.mixture.sources["written"][::40]
+        example = featurise(
+            tokenise([d.text for d in sample]), [d.language for d in sample], self.lexicon, self.vocabulary
+        )
         export(copy.deepcopy(self.average), example, folder)
 
     def _batches(self) -> Iterator[tuple[list[Tensor], Tensor, Tensor]]:
@@ -174,5 +185,5 @@ class Trainer:
         facts[roll < 0.04] = codes[roll < 0.04] = 0
         known[(roll < 0.04) | (self.random.random(len(words)) < self._forget[known])] = 0
         affixes[(self.random.random(affixes.shape) < 0.15) & (facts[:, :1] < 11)] = 0
-        traits = features.traits[rows]
-        return [torch.from_numpy(array) for array in (known, affixes, facts, codes, word.reshape(rows.shape), traits)]
+        traits, trait = np.unique(features.trait[rows], return_inverse=True)
+        return [*map(torch.from_numpy, (known, affixes, facts, codes, features.traits[traits], word, trait))]

@@ -65,15 +65,14 @@ def build(lists: Lists, vectors: dict[str, np.ndarray], data: Path, out: Path) -
     for number, name in enumerate(FACTS):
         wanted, levels = columns[name]
         np.maximum.at(facts[:, number], look_up(keys, wanted), np.clip(levels, 1, 15).astype(np.uint8))
-    codes = np.zeros((len(facts), VECTOR_PARTS), np.uint8)
-    codes[look_up(keys, vectors["keys"])] = vectors["codes"]
+    codes = np.concatenate([np.zeros((1, VECTOR_PARTS), np.uint8), vectors["codes"]])
     half = len(FACTS) // 2
-    words = np.concatenate([facts[:, :half] << 4 | facts[:, half:], codes], axis=1)
+    words = facts[:, :half] << 4 | facts[:, half:]
     words[0] = 0
 
     phrases = _phrases({"place": [*towns, *regions], "clinical": [*lists["diagnosis"], *terms], "job": jobs})
     out.mkdir(parents=True, exist_ok=True)
-    for path, table in zip(Lexicon.files(out), (keys, words, *phrases), strict=True):
+    for path, table in zip(Lexicon.files(out), (keys, words, vectors["keys"], codes, *phrases), strict=True):
         np.save(path, table)
 
 

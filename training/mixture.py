@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +22,14 @@ from training.reword import Reworder
 CARRIERS = ("aci_bench", "mts_dialog", "medec", "primock57", "codealltag")
 #: Thousands of characters that a round takes from each source.
 SHARES = {
-    "written": 650,
-    "spliced": 300,
-    "frames": 330,
-    "asq.dev": 35,
-    "grascco.dev": 60,
-    "pypedeid_notes": 12,
-    "messy_notes": 6,
-    "meddocan.train": 170,
+    "written": 1300,
+    "spliced": 350,
+    "frames": 350,
+    "asq.dev": 50,
+    "grascco.dev": 120,
+    "pypedeid_notes": 20,
+    "messy_notes": 8,
+    "meddocan.train": 260,
     "meddocan.dev": 70,
     "uner_en_ewt.dev": 15,
     "uner_en_ewt.test": 15,
@@ -42,7 +42,7 @@ SHARES = {
     "primock57": 35,
     "codealltag": 20,
 }
-VOCABULARY = 32_000
+VOCABULARY = 44_000
 
 
 def unlabelled(data: Path, lists: Lists) -> dict[str, list[Document]]:
@@ -73,13 +73,13 @@ class Mixture:
         lexicon: Lexicon,
         carriers: dict[str, list[Document]],
         seed: int,
-        everything: bool,
+        folds: Collection[int] = (),
     ):
-        """Held documents are read only with `everything`."""
+        """Of the held documents, only those of `folds` are read."""
         self.rng, self.lexicon = random.Random(seed), lexicon
         sources = {"written": corpus.written()} | {name: corpus.labelled(data, name) for name in corpus.LABELLED}
         self.sources = carriers | {
-            name: [d for d in docs if everything or not d.held] for name, docs in sources.items()
+            name: [d for d in docs if d.fold is None or d.fold in folds] for name, docs in sources.items()
         }
         pooled = ("written", "grascco.dev", "meddocan.train")
         self.refill = Refiller(lists, (document for name in pooled for document in self.sources[name]), self.rng)

@@ -38,19 +38,19 @@ class First(nn.Module):
         self.register_buffer("part_starts", torch.arange(parts) * centres)
         inputs = 2 * EMBEDDING + 2 * len(FACTS) + parts * part_width
         self.word = nn.Sequential(nn.Linear(inputs, 192), nn.ReLU(), nn.Linear(192, WIDTH))
-        self.norms = nn.ModuleList(nn.LayerNorm(WIDTH) for _ in range(len(DILATIONS) + 1))
+        self.norm = nn.LayerNorm(WIDTH)
         self.convolutions = nn.ModuleList(nn.Linear(3 * WIDTH, WIDTH) for _ in DILATIONS)
         self.head = nn.Linear(WIDTH, OUTPUTS)
 
     def _summed(self, table: nn.Embedding, rows: Tensor) -> Tensor:
-        if torch.onnx.is_in_onnx_export():
+        if torch.onnx.is_in_onnx_export() or table.weight.dtype == torch.half:
             return sum(table(rows[..., column]).float() for column in range(int(rows.shape[-1])))
         return functional.embedding_bag(rows.flatten(0, -2), table.weight, mode="sum").unflatten(0, rows.shape[:-1])
 
     def forward(
-        self, known: Tensor, affixes: Tensor, facts: Tensor, codes: Tensor, word: Tensor, traits: Tensor
+        self, known: Tensor, affixes: Tensor, facts: Tensor, codes: Tensor, traits: Tensor, word: Tensor, trait: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`word` and `traits` come in rows of tokens."""
+        """`word` and `trait` come in rows of tokens."""
         learned = torch.cat([self.known(known).float(), self._summed(self.affixes, affixes) * 0.4], dim=1)
         vector = functional.embedding(codes.long() + self.part_starts, self.codebook).flatten(1)
         if self.training:  # What is learned about a word should hold for words like it.
@@ -60,12 +60,13 @@ class First(nn.Module):
         state = functional.embedding(word, self.word(torch.cat(described, dim=1)))
         if self.training:  # Some words must be judged by their context alone.
             state = state * (torch.rand(*word.shape, 1) > 0.04)
-        state = state + self._summed(self.traits, traits)
-        for norm, convolution, step in zip(self.norms, self.convolutions, DILATIONS, strict=False):
-            normed = _drop_channels(norm(state), self.training)
-            padded = functional.pad(normed, (0, 0, step, step))
-            state = state + convolution(torch.cat([padded[:, : -2 * step], normed, padded[:, 2 * step :]], 2)).relu()
-        state = self.norms[-1](state)
+        state = state + functional.embedding(trait, self._summed(self.traits, traits))
+        # Normalising each layer's input would take a quarter of the time that it takes to read a text.
+        for convolution, step in zip(self.convolutions, DILATIONS, strict=True):
+            read = _drop_channels(state, self.training)
+            padded = functional.pad(read, (0, 0, step, step))
+            state = state + convolution(torch.cat([padded[:, : -2 * step], read, padded[:, 2 * step :]], 2)).relu()
+        state = self.norm(state)
         return state, self.head(state)
 
 
@@ -95,11 +96,14 @@ def export(network: Network, example: Features, folder: Path) -> None:
     network.eval()
     network.first.known.half()
     network.first.affixes.half()
+    network.first.traits.half()
     inputs = [torch.from_numpy(array) for array in example]
     inputs[-2:] = [array[None] for array in inputs[-2:]]
-    words, rows = {0: "words"}, {0: "rows", 1: "tokens"}
+    ranges = _ranges(network.first, inputs)
+    rows = {0: "rows", 1: "tokens"}
+    sizes = [{0: "words"}] * 4 + [{0: "traits"}, rows, rows]
     graphs = {
-        "first": (network.first, inputs, dict(zip(Features._fields, [words] * 4 + [rows] * 2, strict=True))),
+        "first": (network.first, inputs, dict(zip(Features._fields, sizes, strict=True))),
         "second": (network.second, [torch.zeros(1, 8, WIDTH)], {"passages": rows}),
     }
     for name, (module, arguments, axes) in graphs.items():
@@ -115,4 +119,15 @@ def export(network: Network, example: Features, folder: Path) -> None:
                 opset_version=17,
                 dynamo=False,
             )
-    quantise(folder / "first.onnx")
+    quantise(folder / "first.onnx", ranges)
+
+
+@torch.no_grad()
+def _ranges(first: First, inputs: list[Tensor]) -> list[tuple[float, float]]:
+    """The values between which each convolution's input nearly always lies."""
+    seen: list[Tensor] = []
+    hooks = [layer.register_forward_pre_hook(lambda _, read: seen.append(read[0])) for layer in first.convolutions]
+    first(*inputs)
+    for hook in hooks:
+        hook.remove()
+    return [tuple(np.quantile(read.numpy(), [0.00005, 0.99995])) for read in seen]

@@ -37,6 +37,10 @@ _SPOKEN_DIGITS = (
     ["null", "eins", "zwei", "zwo", "drei", "vier", "fünf", "sechs", "sieben", "acht", "neun"],
     ["cero", "uno", "dos", "tres", "cuatro", "cinco", "seis", "siete", "ocho", "nueve"],
 )
+_WORK_AS_A_VERB = re.compile(
+    r"(?i)(?!.*(?:er|or|ist|yst|clerk|assistant|tech|nurse|rep|man|aide)$)"
+    r"(?:(?P<present>\w+[^s\W]s )|(?P<doing>\w+ing )|(?P<past>(?:\w{3,}ed|drove|ran|sold|taught|did)\b))"
+)
 _ID_PATTERNS = ("#" * 5, "#" * 6, "#" * 7, "#" * 8, "#" * 10, "#" * 12, "?#########", "??######", "###-##-####")
 
 
@@ -46,13 +50,20 @@ def cased_like(value: str, model: str) -> str:
     return value.upper() if model.isupper() and len(model) > 1 else value
 
 
+def _job_pool(job: str) -> str:
+    """Work that is told as a verb is swapped only for more of the same."""
+    verb = _WORK_AS_A_VERB.match(job)
+    return f"JOB-{verb.lastgroup}" if verb else "JOB"
+
+
 class Refiller:
     def __init__(self, lists: Lists, documents: Iterable[Document], rng: random.Random) -> None:
         self.rng = rng
         seen: dict[str, dict[str, float]] = defaultdict(dict)
         for document in documents:
             for text, label in document.pieces:
-                seen[f"{label}.{document.language}"][text] = 1
+                kind = _job_pool(text) if (label, document.language) == ("JOB", "en") else label
+                seen[f"{kind}.{document.language}"][text] = 1
         self._given = {name.lower() for key in lists if key.startswith("given") for name in lists[key]}
         self._proper = self._given | {
             name.lower() for key in lists if re.match("surname|town", key) for name in lists[key]
@@ -172,6 +183,8 @@ class Refiller:
         listed = {"STREET": "street", "ZIP": "zip", "PHONE": "phone", "REGION": "region", "COUNTRY": "country"}
         if kind in listed and roll < 0.3:
             return cased_like(self.draw(f"{listed[kind]}.{language}"), value)
+        if (kind, language) == ("JOB", "en") and _job_pool(value) != kind:
+            return cased_like(self.draw(f"{_job_pool(value)}.en", value), value)
         if kind == "JOB" and roll < 0.7:
             job = self.draw(f"{'job' if roll < 0.2 else 'ownjob'}.{language}", value)
             return job if language == "de" or not value.islower() else job.lower()

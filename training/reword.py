@@ -5,6 +5,7 @@ safe in training" nor "nothing ever stood in this place" is then a sign of safet
 """
 
 import re
+import string
 from collections import Counter, defaultdict
 
 import wordfreq
@@ -20,6 +21,9 @@ from training.vectors import keys_of
 _ENDING = re.compile(r"(ing|ed|ly|ion|al|ic|s|ung|en|ie|e|o|a)?$")
 _NUMBER_WORD = re.compile(r"(ty|teen|th|ties|zig|zehn|sten|ten|day)$|^(eleven|twelve|seven|eight|three)$")
 _WORD = re.compile("[A-Za-zÀ-ÖØ-öø-ÿ]+")
+# A denominator is left alone, as it tells a score from a date.
+_NUMBER = re.compile(r"(?<![/\w])\d+")
+_CLOCK = re.compile(r"(?:[01]\d|2[0-3])[0-5]\d(?<![12]000)")
 _INSERTED = {"given": 3, "surname": 4, "CITY": 2, "ORG": 1.5, "HOSP": 1, "JOB": 1.5, "holiday": 0.3, "DATE": 0.7}
 
 
@@ -40,7 +44,7 @@ class Reworder:
         for language in HOME_COUNTRIES:
             frequent = wordfreq.top_n_list(language, 30_000)
             words = [w for w in (*frequent, *sorted(diagnostic if language == "en" else ())) if _WORD.fullmatch(w)]
-            fact = dict(zip(FACTS, lexicon.describe(keys_of(words))[0].T.astype(int), strict=True))
+            fact = dict(zip(FACTS, lexicon.facts(keys_of(words)).T.astype(int), strict=True))
             unlisted = fact["given_name"] + fact["surname"] + fact["town"] + fact["region"] == 0
             spoken = "german" if language == "de" else "english"
             lead = fact[f"{spoken}_small"] - fact[f"{spoken}_title"]
@@ -86,7 +90,7 @@ class Reworder:
             if label:
                 pieces.append((text, label))
                 continue
-            text = re.sub(r"\w\w+", swap, text) if swapping else text
+            text = re.sub(r"\w\w+", swap, _NUMBER.sub(self._renumber, text)) if swapping else text
             # The word on each side of an identifier is left alone, as it is often the only cue.
             words = text.split(" ")
             done, at = 0, 2 + int(rng.expovariate(disturbing)) if disturbing else len(words)
@@ -99,6 +103,19 @@ class Reworder:
                 at += 2 + int(rng.expovariate(disturbing))
             pieces.append((" ".join(words[done:]), OUTSIDE))
         return pieces
+
+    def _renumber(self, match: re.Match) -> str:
+        """Identifiers get new digits in every round. If other numbers did not, a new number would be a sign of one."""
+        rng, digits = self._rng, match[0]
+        if _CLOCK.fullmatch(digits):
+            return f"{rng.randrange(24):02}{rng.randrange(0, 60, rng.choice([1, 5, 5, 15])):02}"
+        if len(digits) > 2:
+            new = rng.randint(0, len(digits.rstrip("0")[1:]))
+            at = len(digits.rstrip("0")) - new
+            return digits[:at] + "".join(rng.choices(string.digits, k=new)) + digits[at + new :]
+        if rng.random() < 0.5 or int(digits) < 2:
+            return digits
+        return str(min(max(int(digits) + rng.choice([-2, -1, 1, 2]), 1), 99)).zfill(len(digits) * (digits[0] == "0"))
 
     def _stranger(self, language: str) -> Piece:
         """A word that is plainly safe or plainly an identifier, wherever it stands."""

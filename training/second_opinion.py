@@ -49,7 +49,7 @@ class Reader(nn.Module):
         at = np.flatnonzero((tokens.group != GAP) | (np.roll(tokens.group, 1) != GAP))
         pieces = [split[words[token]][:4] or [self.pieces.unk_token_id] for token in at]
         token = np.repeat(at, [len(each) for each in pieces])
-        inputs = (np.concatenate(pieces), features.traits[token], features.facts[features.word[token]])
+        inputs = (np.concatenate(pieces), features.traits[features.trait[token]], features.facts[features.word[token]])
         labels, begins = map(torch.from_numpy, label_tokens(tokens, documents))
         return [*map(torch.from_numpy, inputs)], np.where(np.diff(token, prepend=-1), token, -1), labels, begins
 
@@ -114,11 +114,11 @@ def main() -> None:
     torch.manual_seed(0)
     reader, saved = Reader(Lexicon.load(args.work / args.stage)), args.work / "transformer.pt"
     if not saved.exists():
-        texts = mixture.Mixture(args.data, lists.gather(args.data, args.work), reader.lexicon, {}, 0, everything=False)
+        texts = mixture.Mixture(args.data, lists.gather(args.data, args.work), reader.lexicon, {}, 0)
         print(f"Fine-tuned on {fine_tune(reader.train(), texts, args.seconds):,} word pieces.")
         torch.save(reader.state_dict(), saved)
     reader.load_state_dict(torch.load(saved))
-    held = [document for document in corpus.written() if document.held and document.language == "en"]
+    held = [document for document in corpus.written() if document.fold is not None and document.language == "en"]
     compare(reader.eval(), Tagger.load(args.work / args.stage), held)
 
 

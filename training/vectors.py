@@ -9,7 +9,7 @@ from chartseal.text.tagger.lexicon import VECTOR_PARTS
 from chartseal.text.tagger.tokens import GAP, tokenise
 
 PART_WIDTH = 5
-WORDS = {"en": 185_000, "de": 200_000}
+WORDS = {"en": 250_000, "de": 240_000}
 PACKAGES = {"en": "en_core_web_lg", "de": "de_core_news_lg"}
 
 

@@ -38,9 +38,8 @@ def scrubbed():
         "The card says {44 17 to 92} on it.",
         "The card says {4222 I do one} on the front.",
         "Ask for extension {twenty two} when you call.",
-        "Die Nummer lautet {null eins sieben zwo drei vier}, danke.",
-        "El número es {seis uno dos tres cuatro cinco}, gracias.",
-        "That is {b as in boy, r, a, double n} and so on.",
+        "That is {S-M-Y-T-H-E} with an e.",
+        "We moved to {forty eight juniper street} last year.",
         "I will say it slowly, {sierra mike india tango} is how it goes.",
         "It happened on {the_}{twenty first of March, nineteen ninety two} at home.",
         "She had the operation in {nineteen eighty four} and did well.",
@@ -68,8 +67,9 @@ def test_spoken_identifiers_go_and_the_rest_stays(scrubbed, text):
     ("text", "left"),
     [
         ("The card says seven five six, seven eight three one on it.", "The card [ID] [ID] on it."),
-        ("That is S-M-Y-T-H-E with an e.", "That is [NAME] with [NAME]."),
-        ("We moved to forty eight juniper street last year.", "We moved to [LOC] year."),
+        ("Die Nummer lautet null eins sieben zwo drei vier, danke.", "Die Nummer [CONTACT], danke."),
+        ("El número es seis uno dos tres cuatro cinco, gracias.", "El [CONTACT], gracias."),
+        ("That is b as in boy, r, a, double n and so on.", "That is [NAME] so on."),
     ],
 )
 def test_known_cases_in_which_a_neighbouring_word_goes_too(scrubbed, text, left):

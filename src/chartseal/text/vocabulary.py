@@ -66,7 +66,7 @@ def likeliest_language(text: str) -> Evidence:
     """English, German or Spanish by the frequency of each word, or `und` if a neighbouring language fits better."""
     tokens = tokenise([text])
     words = np.isin(tokens.group, (SMALL, CAPITAL, UNCASED)) & (tokens.end - tokens.start > 1)
-    fact = dict(zip(FACTS, _lexicon().describe(np.unique(tokens.key[words]))[0].T.astype(int), strict=True))
+    fact = dict(zip(FACTS, _lexicon().facts(np.unique(tokens.key[words])).T.astype(int), strict=True))
     levels = np.array([fact[name] for name in _SPOKEN.values()])
     # A name says where a family came from, not what the note is written in.
     named = np.maximum.reduce([fact["given_name"], fact["surname"], fact["town"]]) > 0
@@ -81,7 +81,7 @@ def likeliest_language(text: str) -> Evidence:
 
 def _facts(word: bytes) -> dict[str, int]:
     key = Hasher(np.frombuffer(word.lower(), np.uint8))(np.array([0]), np.array([len(word)]))
-    return dict(zip(FACTS, _lexicon().describe(key)[0][0].tolist(), strict=True))
+    return dict(zip(FACTS, _lexicon().facts(key)[0].tolist(), strict=True))
 
 
 @cache

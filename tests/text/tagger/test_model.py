@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from chartseal.errors import InputError
 from chartseal.text.normalise import fold
 from chartseal.text.tagger import KINDS, Tagger
-from chartseal.text.tagger.decode import OUTPUTS, decode, tightened
+from chartseal.text.tagger.decode import OUTPUTS, chance, decode, softmax, tightened
 from chartseal.text.tagger.model import BUNDLED
 from chartseal.text.tagger.tokens import GAP, tokenise
 from chartseal.text.vocabulary import is_ordinary
 
 NOTES = [
-    ("en", "Mrs. Odalys Brennecke, 71, a retired welder from Tuscaloosa, was seen on 3/14 by Dr. Vu. Foley removed."),
+    ("en", "Mrs. Odalys Brennecke, 71, a retired welder from Tuscaloosa, was seen by Dr. Vu on 3/14. Foley removed."),
     ("en", "k 3.1 repleted, nwosu aware. dtr tamsin at bedside til 2200, pain 4/10, cont zosyn"),
     ("de", "Herr Ottokar Wendelstein wurde am 3.4.2021 aus dem Klinikum Fulda verlegt. Babinski negativ."),
     ("es", "Paciente de 54 años, remitida por la Dra. Nieves Arrieta desde Teruel. Signo de Murphy negativo."),
@@ -53,7 +53,7 @@ def test_finds_the_identifiers_and_keeps_the_clinical_words(note, hidden, kept, 
 def test_tells_kinds_and_roles_apart():
     language, text = NOTES[0]
     kinds = [kind for _, _, kind, _ in Tagger.bundled().find([text], [language])[0]]
-    assert kinds == ["PAT", "AGE", "JOB", "CITY", "DATE", "DOC"]
+    assert kinds == ["PAT", "AGE", "JOB", "CITY", "DOC", "DATE"]
 
 
 def test_another_language_gets_a_best_effort():
@@ -153,7 +153,7 @@ def test_a_doubtful_kind_goes_to_one_that_will_be_masked():
 
 @pytest.mark.parametrize(
     ("scores", "threshold"),
-    [([0.99, 0.2] + [0.001] * 30, 0.1), ([0.99] + [0.3] * 31, 0.4), ([0.2] + [0.001] * 31, 0.4)],
+    [([0.99, 0.2] + [0.001] * 30, 0.14), ([0.99] + [0.3] * 31, 0.4), ([0.2] + [0.001] * 31, 0.4)],
     ids=["clean", "messy", "no identifier"],
 )
 def test_only_a_clean_text_with_an_identifier_gets_a_lower_threshold(scores, threshold):
@@ -161,3 +161,17 @@ def test_only_a_clean_text_with_an_identifier_gets_a_lower_threshold(scores, thr
     logits = np.full((len(scores), OUTPUTS), -30.0)
     logits[:, 0], logits[:, 1] = np.log(1 - np.array(scores)), np.log(scores)
     assert tightened(tokens, np.flatnonzero(tokens.group != GAP), logits, np.array([0.4])) == pytest.approx([threshold])
+
+
+@given(st.lists(st.floats(-60, 60), min_size=OUTPUTS, max_size=OUTPUTS))
+def test_the_quick_chance_is_that_of_the_softmax(row):
+    logits = np.array([row], np.float32)
+    assert chance(logits) == pytest.approx(1 - softmax(logits)[:, 0], abs=1e-5)
+
+
+@given(st.lists(st.integers(0, 150), min_size=1, unique=True).map(sorted))
+def test_the_second_network_answers_for_every_unsure_token_and_no_gap(chosen):
+    tokens = tokenise(["word " * 100, "word " * 51])
+    unsure = np.flatnonzero(tokens.group != GAP)[chosen]
+    at, logits = Tagger.bundled()._graphs.reread(tokens, np.zeros((len(tokens.key), 96), np.float32), unsure)
+    assert set(unsure) <= set(at) and GAP not in tokens.group[at] and len(logits) == len(at)

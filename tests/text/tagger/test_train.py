@@ -20,7 +20,7 @@ def site_note(seed, things=THINGS[:7]):
     """This hospital gives patients two-word aliases, and calls its hoist Gertrude."""
     rng = random.Random(seed)
     alias, name = f"{rng.choice(COLOURS)} {rng.choice(things)}", rng.choice(["Okafor", "Lindqvist", "Tran"])
-    text = f"{rng.choice(OPENINGS)} Board shows {alias} today. Lifted with Gertrude x{seed}. Seen by Dr. {name}."
+    text = f"{rng.choice(OPENINGS)} Board shows {alias} today. Lifted with Gertrude for {seed} min. Seen by Dr. {name}."
     spans = [
         {"start": text.index(value), "end": text.index(value) + len(value), "label": label}
         for value, label in ((alias, "ID"), (name, "NAME"))

@@ -18,11 +18,11 @@ KINDS = tuple(kind for family in _FAMILIES for kind in family)
 #: A network's outputs for a token: not an identifier, each kind, and whether an identifier begins here.
 OUTPUTS = len(KINDS) + 2
 #: A token next to an identifier joins it at this share of the threshold.
-_GROWTH = 0.35
+_GROWTH = 0.5
 #: A span that may well be a name must not be called an employer, and kept, by a profile that keeps employers.
 _WANTED_SHARE = 0.15
 #: A text with this much doubt for each word gets its whole threshold, and the cleanest gets this share of it.
-_MESSY, _CLEAN_SHARE = 0.016, 0.25
+_MESSY, _CLEAN_SHARE = 0.016, 0.35
 _FAMILY_OF = np.repeat(np.arange(len(_FAMILIES)), [len(family) for family in _FAMILIES])
 _FAMILY_STARTS = np.flatnonzero(np.diff(_FAMILY_OF, prepend=-1))
 
@@ -36,9 +36,15 @@ def softmax(logits: Array) -> Array:
     return shares
 
 
+def chance(logits: Array) -> Array:
+    """That each token is an identifier of any kind. It is the same as `softmax` would give, in a third of the time."""
+    odds: Array = np.einsum("ij->i", np.exp(np.minimum(logits[:, 1:-1] - logits[:, :1], 30)))
+    return odds / (1 + odds)
+
+
 def tightened(tokens: Tokens, at: Array, logits: Array, thresholds: Array) -> Array:
     """Lower the threshold of a text that has a sure identifier and few doubtful words: masking those costs little."""
-    score, count = 1 - softmax(logits)[:, 0], len(thresholds)
+    score, count = chance(logits), len(thresholds)
     word = tokens.group < MARK
     text, score = tokens.text[at][word[at]], score[word[at]]
     doubt = np.bincount(text, score * (1 - score), count) - 0.25  # One doubtful word does not make a text messy.

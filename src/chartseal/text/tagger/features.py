@@ -21,17 +21,19 @@ _TRAIT_SIZES = ((_GAP + 1) * _STYLES, _SPACINGS**2, (len(LANGUAGES) + 1) * _ELSE
 _TRAIT_STARTS = np.cumsum([0, *_TRAIT_SIZES[:-1]])
 TRAIT_ROWS = sum(_TRAIT_SIZES)
 GAP_TRAIT = _GAP * _STYLES
+_PACKED_GAP = np.ravel_multi_index((GAP_TRAIT, 0, 0, 0, 0), _TRAIT_SIZES)
 
 
 class Features(NamedTuple):
-    """The first four have a row for each distinct word, and the last two for each token."""
+    """The first four have a row for each distinct word, and the last two one for each token."""
 
     known: Array  #: the word's row in the vocabulary
     affixes: Array
     facts: Array
     codes: Array
+    traits: Array  #: each distinct mix of shape, spacing, use elsewhere, unspaced chunk and listed phrases
     word: Array  #: which distinct word the token is
-    traits: Array  #: shape, spacing, use elsewhere in the text, shape of the unspaced chunk, listed phrases
+    trait: Array  #: which row of `traits` it has
 
 
 def featurise(tokens: Tokens, languages: Sequence[str], lexicon: Lexicon, vocabulary: Array) -> Features:
@@ -42,19 +44,19 @@ def featurise(tokens: Tokens, languages: Sequence[str], lexicon: Lexicon, vocabu
     shape = _shapes(tokens)
     spacing = _spacings(tokens)
     language = np.array([LANGUAGES.index(code) if code in LANGUAGES else len(LANGUAGES) for code in languages])
-    traits = np.stack(
-        [
-            shape * _STYLES + _styles(tokens, shape)[tokens.text],
-            spacing[:-1] * _SPACINGS + spacing[1:],
-            language[tokens.text] * _ELSEWHERE + _elsewhere(tokens, word, shape),
-            _chunks(tokens, shape, spacing),
-            _phrases(tokens, lexicon),
-        ],
-        axis=1,
+    parts = (
+        shape * _STYLES + _styles(tokens, shape)[tokens.text],
+        spacing[:-1] * _SPACINGS + spacing[1:],
+        language[tokens.text] * _ELSEWHERE + _elsewhere(tokens, word, shape),
+        _chunks(tokens, shape, spacing),
+        _phrases(tokens, lexicon),
     )
-    traits[tokens.group == GAP] = (GAP_TRAIT, 0, 0, 0, 0)
+    packed = np.where(tokens.group == GAP, _PACKED_GAP, np.ravel_multi_index(parts, _TRAIT_SIZES))
+    distinct, trait = np.unique(packed, return_inverse=True)
+    traits = np.stack(np.unravel_index(distinct, _TRAIT_SIZES), axis=1) + _TRAIT_STARTS
     affixes = _affixes(tokens.hasher, tokens.start[example, None], tokens.end[example, None])
-    return Features(look_up(vocabulary, keys), affixes, *lexicon.describe(keys), word, traits + _TRAIT_STARTS)
+    known, facts, codes = look_up(vocabulary, keys), lexicon.facts(keys), lexicon.vector_codes(keys)
+    return Features(known, affixes, facts, codes, traits, word, trait)
 
 
 def _affixes(hasher: Hasher, start: Array, end: Array) -> Array:

@@ -7,11 +7,10 @@ from types import ModuleType
 import numpy as np
 
 from chartseal.text.tagger.features import Features
-from chartseal.text.tagger.tokens import GAP, GAP_TOKENS, Array, Tokens
+from chartseal.text.tagger.tokens import GAP, Array, Tokens
 
-#: The second network reads a passage of CORE tokens together with MARGIN more on each side.
-CORE, MARGIN = 10, 6
-_PASSAGES_AT_ONCE = 48
+#: The second network reads a stretch of unsure tokens with at least MARGIN more on each side, in rows of these lengths.
+MARGIN, LENGTHS = 4, np.array([9, 13, 20, 32])
 
 
 def onnx_runtime() -> ModuleType:
@@ -40,27 +39,33 @@ class Graphs:
 
     def read(self, features: Features) -> tuple[Array, Array]:
         """The first network's state and logits for every token."""
-        inputs = features._replace(word=features.word[None], traits=features.traits[None])._asdict()
+        inputs = features._replace(word=features.word[None], trait=features.trait[None])._asdict()
         state, logits = self._first.run(None, inputs)
         return state[0], logits[0]
 
     def reread(self, tokens: Tokens, state: Array, unsure: Array) -> tuple[Array, Array]:
-        """The second network on each passage with an unsure token: token numbers, and their logits."""
-        starts = []
-        text_end = np.flatnonzero(tokens.group == GAP)[GAP_TOKENS::GAP_TOKENS]
-        reached = 0
-        for token, end in zip(unsure.tolist(), text_end[tokens.text[unsure]].tolist(), strict=True):
-            if token >= reached:
-                starts.append(token)
-                reached = min(token + CORE, end)
-        first = np.array(starts)[:, None]
-        window = np.clip(first + np.arange(-MARGIN, CORE + MARGIN), 0, len(state) - 1)
-        inside = (tokens.text[window] == tokens.text[first]) & (tokens.group[window] != GAP)
-        window[~inside] = 0
-        state[0] = 0
-        outputs = [
-            self._second.run(["logits"], {"passages": state[window[row : row + _PASSAGES_AT_ONCE]]})[0]
-            for row in range(0, len(window), _PASSAGES_AT_ONCE)
-        ]
-        core = np.s_[:, MARGIN : MARGIN + CORE]
-        return window[core][inside[core]], np.concatenate(outputs)[core][inside[core]]
+        """The second network on each stretch of unsure tokens: token numbers, and their logits."""
+        first, last = _stretches(unsure.tolist(), tokens.text[unsure].tolist())
+        lengths = LENGTHS[np.searchsorted(LENGTHS, last - first + 1 + 2 * MARGIN)]
+        state[0] = 0  # The first token is a gap, and stands in for whatever lies outside a text.
+        numbers, outputs = [], []
+        for length in np.unique(lengths):
+            start, end = first[lengths == length, None], last[lengths == length, None]
+            window = np.clip((start + end + 2 - length) // 2 + np.arange(length), 0, len(state) - 1)
+            window[(tokens.text[window] != tokens.text[start]) | (tokens.group[window] == GAP)] = 0
+            answered = (window >= start - 1) & (window <= end + 1)
+            numbers.append(window[answered])
+            outputs.append(self._second.run(["logits"], {"passages": state[window]})[0][answered])
+        return np.concatenate(numbers), np.concatenate(outputs)
+
+
+def _stretches(unsure: list[int], texts: list[int]) -> Array:
+    """The first and last token of each group of unsure tokens that is cheaper to read as one."""
+    stretches, longest = [[unsure[0], unsure[0]]], int(LENGTHS[-1]) - 2 * MARGIN
+    for token, text, text_before in zip(unsure[1:], texts[1:], texts, strict=False):
+        first, last = stretches[-1]
+        if text == text_before and token - last <= 2 * MARGIN and token - first < longest:
+            stretches[-1][1] = token
+        else:
+            stretches.append([token, token])
+    return np.array(stretches).T

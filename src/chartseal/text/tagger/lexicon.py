@@ -1,6 +1,6 @@
 """What is known about a word before it is read in context, in memory-mapped tables keyed by hash."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ FACTS = (
     *("clinical_text", "clinical_term", "drug", "has_vector"),
 )
 #: A word vector is product-quantised: one byte for each of its parts.
-VECTOR_PARTS = 14
+VECTOR_PARTS = 30
 PHRASE_FLAGS = ("place", "clinical", "job")
 
 
@@ -27,26 +27,30 @@ def look_up(keys: Array, wanted: Array) -> Array:
 
 @dataclass(frozen=True, repr=False)
 class Lexicon:
-    """Row 0 of `words` and `phrases` is empty, and stands for everything unknown."""
+    """Row 0 of `words`, `vectors` and `phrases` is empty, and stands for everything unknown."""
 
     word_keys: Array
     words: Array
+    vector_keys: Array
+    vectors: Array
     phrase_keys: Array
     phrases: Array
 
     @staticmethod
     def files(folder: Path) -> list[Path]:
-        return [folder / f"{name}.npy" for name in ("word_keys", "words", "phrase_keys", "phrases")]
+        return [folder / f"{field.name}.npy" for field in fields(Lexicon)]
 
     @classmethod
     def load(cls, folder: Path) -> "Lexicon":
         return cls(*(np.asarray(np.load(path, mmap_mode="r")) for path in cls.files(folder)))
 
-    def describe(self, keys: Array) -> tuple[Array, Array]:
-        """Each word's facts and vector codes."""
-        rows = self.words[look_up(self.word_keys, keys)]
-        packed = rows[:, :-VECTOR_PARTS]
-        return np.concatenate([packed >> 4, packed & 15], axis=1), rows[:, -VECTOR_PARTS:]
+    def facts(self, keys: Array) -> Array:
+        packed = self.words[look_up(self.word_keys, keys)]
+        return np.concatenate([packed >> 4, packed & 15], axis=1)
+
+    def vector_codes(self, keys: Array) -> Array:
+        codes: Array = self.vectors[look_up(self.vector_keys, keys)]
+        return codes
 
     def phrase_flags(self, keys: Array) -> Array:
         flags: Array = self.phrases[look_up(self.phrase_keys, keys)]

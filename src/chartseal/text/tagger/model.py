@@ -13,11 +13,11 @@ import numpy as np
 
 from chartseal.errors import InputError
 from chartseal.text.tagger.adapter import Adapter, Reading, cues_of
-from chartseal.text.tagger.decode import KINDS, Found, decode, softmax, tightened
+from chartseal.text.tagger.decode import KINDS, Found, chance, decode, tightened
 from chartseal.text.tagger.features import LANGUAGES, featurise
 from chartseal.text.tagger.graphs import Graphs
 from chartseal.text.tagger.lexicon import Lexicon
-from chartseal.text.tagger.tokens import GAP, GAP_TOKENS, Array, Tokens, tokenise
+from chartseal.text.tagger.tokens import GAP, GAP_TOKENS, MARK, Array, Tokens, tokenise
 
 BUNDLED = Path(__file__).parent / "data"
 ADAPTER, LEARNED_FROM = "adapter.npz", "learned_from.npy"
@@ -129,9 +129,9 @@ class Tagger:
     ) -> tuple[Array, Array, Array]:
         """Every token's state and logits, and which tokens may be identifiers."""
         state, logits = self._graphs.read(featurise(tokens, languages, self._lexicon, self._vocabulary))
-        score = 1 - softmax(logits)[:, 0]
+        score = chance(logits)
         candidate = (score >= _NEGLIGIBLE) & (tokens.group != GAP)
-        if len(unsure := np.flatnonzero(candidate & (score >= low) & (score < high))):
+        if len(unsure := np.flatnonzero((tokens.group < MARK) & (score >= low) & (score < high))):
             at, second = self._graphs.reread(tokens, state, unsure)
             logits[at] = 0.15 * logits[at] + 0.85 * second
             candidate[at] = True
