@@ -77,8 +77,8 @@ def test_spans_are_in_order_apart_and_inside_the_text(parts):
 
 @pytest.mark.parametrize("shift", [0, 3, 7, 12])
 def test_a_name_across_the_cut_in_a_long_text_is_found_whole_and_once(shift):
-    filler = "Lungs clear, abdomen soft, no edema. " * 700
-    text = filler[: 24_000 - 30 - shift].rsplit(" ", 1)[0].ljust(24_000 - 26 - shift)
+    filler = "Lungs clear, abdomen soft, no edema. " * 1400
+    text = filler[: 50_000 - 30 - shift].rsplit(" ", 1)[0].ljust(50_000 - 26 - shift)
     text += "\nHome with her nephew Barnaby Quist today. " + filler
     assert values(text, "en") == ["Barnaby Quist"]
 

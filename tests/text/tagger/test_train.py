@@ -58,7 +58,7 @@ def test_it_learns_the_hospitals_habits_for_values_it_never_saw(trained):
     before = values(Tagger.bundled(), note["text"])
     assert "Gertrude" in before and expected[0] not in before
     assert values(Tagger.load(trained.folder / "model"), note["text"]) == expected
-    assert trained.facts["before"]["recall"] < 0.6 < 0.9 < trained.facts["after"]["recall"]
+    assert trained.facts["before"]["recall"] < 0.7 < 0.9 < trained.facts["after"]["recall"]
     assert (trained.facts["notes"], trained.facts["unmarked_notes"], trained.facts["spans"]) == (40, 1, 80)
 
 

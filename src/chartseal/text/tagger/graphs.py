@@ -11,6 +11,7 @@ from chartseal.text.tagger.tokens import GAP, Array, Tokens
 
 #: The second network reads a stretch of unsure tokens with at least MARGIN more on each side, in rows of these lengths.
 MARGIN, LENGTHS = 4, np.array([9, 13, 20, 32])
+_SLOWER_FUSED = ["SkipLayerNormFusion"]
 
 
 def onnx_runtime() -> ModuleType:
@@ -34,7 +35,8 @@ class Graphs:
         options.log_severity_level = 4
         options.enable_mem_pattern = False
         self._first, self._second = (
-            runtime.InferenceSession(str(path), options, ["CPUExecutionProvider"]) for path in self.files(folder)
+            runtime.InferenceSession(str(path), options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_FUSED)
+            for path in self.files(folder)
         )
 
     def read(self, features: Features) -> tuple[Array, Array]:

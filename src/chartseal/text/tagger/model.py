@@ -22,7 +22,7 @@ from chartseal.text.tagger.tokens import GAP, GAP_TOKENS, MARK, Array, Tokens, t
 BUNDLED = Path(__file__).parent / "data"
 ADAPTER, LEARNED_FROM = "adapter.npz", "learned_from.npy"
 #: Characters read at once, and how many more are read on each side where a longer text is cut.
-_BATCH, _OVERLAP = 24_000, 400
+_BATCH, _OVERLAP = 50_000, 400
 _NEGLIGIBLE = 0.002
 Chance = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 
