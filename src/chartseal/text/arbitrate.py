@@ -104,9 +104,9 @@ def whole_words(plain: bytes, finding: Finding) -> Finding | None:
 def settle(plain: bytes, ruled: list[Finding], modelled: Iterable[Finding]) -> list[Finding]:
     """One passage's findings. A rule knows the bounds of a date or an age better than a model does."""
     exact = Cover(f for f in ruled if f.label in ("DATE", "AGE") and not plain[f.start : f.end].isalpha())
-    found = list(ruled)
+    found, repeats = list(ruled), {finding[:3] for finding in ruled}
     for guess in modelled:
-        if not (finding := whole_words(plain, guess)):
+        if guess[:3] in repeats or not (finding := whole_words(plain, guess)):
             continue
         start, end, label = finding[:3]
         birth = label == "DATE_OF_BIRTH" and not VISIT_BEFORE.search(plain, max(0, start - 20), start)
