@@ -38,8 +38,9 @@ def softmax(logits: Array) -> Array:
 
 def chance(logits: Array) -> Array:
     """That each token is an identifier of any kind. It is the same as `softmax` would give, in a third of the time."""
-    odds: Array = np.einsum("ij->i", np.exp(np.minimum(logits[:, 1:-1] - logits[:, :1], 30)))
-    return odds / (1 + odds)
+    odds = np.einsum("ij->i", np.exp(np.minimum(logits[:, 1:-1] - logits[:, :1], 30)))
+    share: Array = odds / (1 + odds)
+    return share
 
 
 def tightened(tokens: Tokens, at: Array, logits: Array, thresholds: Array) -> Array:
