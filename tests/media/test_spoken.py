@@ -45,6 +45,8 @@ def scrubbed():
         "She had the operation in {nineteen eighty four} and did well.",
         "What is your date of birth? {Four, three, fifty two}, if that helps.",
         "Could you tell me your full name? {welcome pot ell}.",
+        "And the last name. It's {um, that's why, oh you, and gee}. I felt dizzy.",
+        "What is your surname? {Well, see oh oh kay, as it were}. I felt dizzy.",
         "My name is {rose garden} and I have a cough.",
         "Write to {jo dot bloggs at example dot com} when you can.",
         "I spoke with {shvon} about the tablets.",
@@ -52,6 +54,7 @@ def scrubbed():
         "The letter is for {co walski} and the family.",
         "Then {wakeen} looked at the wound.",
         "They think it is {amy loy dosis} of the heart.",
+        "We were treating {harangate} after I retired.",
         "I asked {Zorbulon} to pick up the tablets.",
     ],
 )

@@ -65,6 +65,8 @@ _PATTERNS = [
         ("PERSON", rb"\b(?:(?:my|his|her|last|first|full) name(?: is|'s)|ich heisse|mein name ist|me llamo)\W+"
                    rb"(?P<it>[\w'-]+(?: (?!and\b|i\b|i'm\b|und\b|y\b)[\w'-]+){0,2})"),
         ("PERSON", _ASKED % (_NAME, rb"(?:[\w'-]+,? ){0,4}[\w'-]+(?=[.?!]|$)")),
+        # A name with its spelling is often heard as a long run of ordinary words.
+        ("PERSON", _ASKED % (_NAME, rb"(?:(?<=it's )|(?<=it is )|(?<=that's )|(?<=\? ))" + _CLAUSE)),
         ("DATE_OF_BIRTH", _ASKED % (_BIRTH, _CLAUSE)),
         ("DATE_OF_BIRTH", rb"\b(?:(?:%b) (?:is|ist|es)|born on|geboren am|naci el) (?P<it>%b)" % (_BIRTH, _CLAUSE)),
         ("STREET_ADDRESS", _ASKED % (_ADDRESS, _CLAUSE)),
@@ -176,9 +178,14 @@ def _digits(word: bytes) -> int:
 
 
 def _names(lower: bytes, tokens: list[_Token], language: str) -> Iterator[Mark]:
-    """Whisper gives a capital to what it takes for a name, even one that it misheard. German gives one to any noun."""
+    """Whisper gives a capital to what it takes for a name, even one that it misheard. German gives one to any noun.
+
+    A name that it did not take for one comes out as a word that does not exist, which in German may be a compound.
+    """
     named = -9
     for token in tokens:
+        if not token.capital and language != "de" and len(token.word) > 4 and vocabulary.is_unknown(token.word):
+            yield token.start, token.end, "PERSON"
         if not token.capital or token.word.split(b"'")[0] == b"i" or _is_plain(token.word):
             continue
         titled = _TITLE.search(lower, max(token.start - 12, 0), token.start)

@@ -40,6 +40,11 @@ def is_ordinary(word: bytes, language: str) -> bool:
     )
 
 
+def is_unknown(word: bytes) -> bool:
+    """Whether a folded word is in no language's vocabulary, and in no list of names or clinical terms."""
+    return word.isalpha() and not any(_facts(word).values())
+
+
 def is_name(word: bytes) -> bool:
     """Whether a folded word, with no sentence around it, is likelier to be somebody's name than anything else."""
     fact = _facts(word)
