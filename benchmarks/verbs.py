@@ -133,7 +133,7 @@ def start(folder: Path) -> None:
 
 
 def workers(folder: Path) -> None:
-    job, notes = generated_hospital(folder, 2500), distinct_notes(folder / "in.jsonl", 8000)
+    job, notes = generated_hospital(folder, 7500), distinct_notes(folder / "in.jsonl", 16_000)
     chartseal("build", *job, "--out", folder / "release")
     commands = {
         "build --draft": lambda count: ("build", *job, "--draft", "--out", folder / f"draft{count}"),
